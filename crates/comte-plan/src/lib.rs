@@ -1,0 +1,13 @@
+//! Plans: computations on limbs, which every back end runs with identical residues.
+//! Internal to Comte: use the `comte` crate.
+#![forbid(unsafe_code)]
+
+mod backend;
+mod builder;
+mod plan;
+mod reference;
+
+pub use backend::{Backend, BackendError, Buffer, Executable, MemoryUse};
+pub use builder::PlanBuilder;
+pub use plan::{Conversion, Convert, Direction, Home, Limb, LimbInfo, Operand, Plan, Step, Sum, Term, Transform};
+pub use reference::Reference;
