@@ -6,6 +6,7 @@ mod backend;
 mod builder;
 mod plan;
 mod reference;
+pub mod testing;
 
 pub use backend::{Backend, BackendError, Buffer, Executable, MemoryUse};
 pub use builder::PlanBuilder;
