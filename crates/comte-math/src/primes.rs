@@ -24,6 +24,16 @@ pub fn between(log_degree: u32, low: u32, high: u32) -> impl DoubleEndedIterator
         .filter(|&q| is_prime(q))
 }
 
+/// The prime nearest to `2^bits` that is 1 modulo 2N and not `taken`, if there is one within a bit of it.
+pub fn nearest(log_degree: u32, bits: f64, taken: &[u32]) -> Option<u32> {
+    let bound = |bits: f64| (bits.exp2() as u32).clamp(SMALLEST + 1, 1 << 31);
+    let free = |prime: &u32| !taken.contains(prime);
+    let below = between(log_degree, bound(bits - 1.0), bound(bits)).rfind(free);
+    let above = between(log_degree, bound(bits), bound(bits + 1.0)).find(free);
+    let distance = |prime: &u32| (f64::from(*prime).log2() - bits).abs();
+    below.into_iter().chain(above).min_by(|a, b| distance(a).total_cmp(&distance(b)))
+}
+
 /// The smallest primitive 2N-th root of unity modulo a prime that is 1 modulo 2N. Stored data depends on this choice.
 pub(crate) fn smallest_root(modulus: Modulus, log_degree: u32) -> u32 {
     let q = modulus.value();
