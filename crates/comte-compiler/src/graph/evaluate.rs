@@ -1,0 +1,82 @@
+//! Exact evaluation on plain numbers: the reference for calibration and for every measure of error.
+
+use super::{Graph, Node, Op, Value};
+use crate::array::Array;
+use crate::batch::{Batch, LANES, Lanes, expiries, interleave, lanes, sample};
+use crate::error::{Result, invalid};
+use crate::finish::Finish;
+
+impl Graph {
+    /// The exact results for one plain array for each input.
+    pub fn evaluate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        if inputs.len() != self.inputs.len() {
+            return Err(invalid!("{} inputs were given; the model takes {}", inputs.len(), self.inputs.len()));
+        }
+        for (input, array) in self.inputs.iter().zip(inputs) {
+            if array.shape() != self.shape(input.value) {
+                let (name, shape) = (&input.name, self.shape(input.value));
+                return Err(invalid!("input {name:?} has shape {:?}; the model takes {shape:?}", array.shape()));
+            }
+        }
+        let batches: Vec<Batch> = inputs.iter().map(|array| interleave(&[array.data()])).collect();
+        let finish = |(output, batch): (&super::Output, Batch)| {
+            Finish::apply_all(&output.finish, Array::new(self.shape(output.value), sample(&batch, 0))?)
+        };
+        self.outputs.iter().zip(self.run(&batches, |_, _| ())).map(finish).collect()
+    }
+
+    /// Whether each node contributes to a result.
+    pub(crate) fn live(&self) -> Vec<bool> {
+        let mut live = vec![false; self.nodes.len()];
+        self.outputs.iter().for_each(|output| live[output.value.0] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if live[index] {
+                node.operands().into_iter().for_each(|operand| live[operand] = true);
+            }
+        }
+        live
+    }
+
+    /// The unfinished results for a batch. `observe` sees each live node's index and value.
+    pub(crate) fn run(&self, inputs: &[Batch], mut observe: impl FnMut(usize, &[Lanes])) -> Vec<Batch> {
+        let live = self.live();
+        let operands = |(node, &live): (&Node, &bool)| if live { node.operands() } else { Vec::new() };
+        let operands: Vec<_> = self.nodes.iter().zip(&live).map(operands).collect();
+        let expiries = expiries(&operands, self.outputs.iter().map(|output| output.value.0));
+        let mut values: Vec<Batch> = vec![Vec::new(); self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
+            values[index] = node.evaluate(inputs, |operand| &values[operand.0]);
+            observe(index, &values[index]);
+            expiries[index].iter().for_each(|&expired| values[expired] = Vec::new());
+        }
+        self.outputs.iter().map(|output| values[output.value.0].clone()).collect()
+    }
+
+    /// The value of a node whose operands are constants.
+    pub(super) fn fold(&self, node: &Node) -> Result<Array> {
+        let operands: Vec<_> = node.operands().into_iter().map(|operand| self.values(Value(operand))).collect();
+        let element = |e: usize| match &node.op {
+            Op::Affine { offset, .. } => offset.at(e),
+            Op::Apply { function, .. } => function.at(operands[0].at(e)),
+            _ => operands.iter().map(|operand| operand.at(e)).product(),
+        };
+        Array::new(&node.shape, (0..node.size()).map(element).collect::<Vec<_>>())
+    }
+}
+
+impl Node {
+    fn evaluate<'a>(&self, inputs: &[Batch], value: impl Fn(Value) -> &'a Batch) -> Batch {
+        match &self.op {
+            Op::Input(index) => inputs[*index].clone(),
+            Op::Constant(array) => interleave(&[array.data()]),
+            Op::Affine { terms, offset } => {
+                let mut sum: Batch = (0..self.size()).map(|e| [offset.at(e); LANES]).collect();
+                terms.iter().for_each(|(operand, map)| map.accumulate(value(*operand), &mut sum));
+                sum
+            }
+            Op::Product(a, b) => value(*a).iter().zip(value(*b)).map(|(a, b)| lanes(|l| a[l] * b[l])).collect(),
+            Op::Apply { function, input, .. } => value(*input).iter().map(|x| lanes(|l| function.at(x[l]))).collect(),
+            Op::Known(input, _) => value(*input).clone(),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the compiler through its interface.
+
+mod graph;
