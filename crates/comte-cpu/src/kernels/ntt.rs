@@ -87,22 +87,54 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
         }
     }
 
+    /// Four products, an operation at a time: processors do not look far enough ahead to overlap them otherwise.
     #[inline(always)]
-    fn product(&self, y: L, w: Factor<L>) -> L {
-        if ROOMY { self.field.scale_lazy(y, w) } else { self.field.scale(y, w) }
+    fn products(&self, mut y: [L; 4], w: [Factor<L>; 4]) -> [L; 4] {
+        let (mut wide, mut estimate) = ([L::wide_zero(); 4], y);
+        for i in 0..4 {
+            wide[i] = L::multiply_add(wide[i], y[i], w[i].quotient);
+        }
+        for i in 0..4 {
+            (y[i], estimate[i]) = (y[i].multiply(w[i].value), L::high(wide[i]));
+        }
+        for i in 0..4 {
+            estimate[i] = estimate[i].multiply(self.field.q);
+        }
+        for i in 0..4 {
+            y[i] = y[i].subtract(estimate[i]);
+        }
+        for i in 0..if ROOMY { 0 } else { 4 } {
+            y[i] = y[i].correct(self.bound);
+        }
+        y
     }
 
-    /// `(x + w y, x - w y)`.
+    /// `(x + w y, x - w y)` for the four pairs that are `GAP` vectors apart.
     #[inline(always)]
-    fn split(&self, x: L, y: L, w: Factor<L>) -> (L, L) {
-        let (x, product) = (x.correct(self.bound), self.product(y, w));
-        (x.add(product), x.add(self.bound).subtract(product))
+    fn split<const GAP: usize>(&self, v: &mut [L; LEAF], w: [Factor<L>; 4]) {
+        let mut y = [v[0]; 4];
+        for i in 0..4 {
+            y[i] = v[lower(i, GAP) + GAP];
+        }
+        let products = self.products(y, w);
+        for i in 0..4 {
+            let x = v[lower(i, GAP)].correct(self.bound);
+            (v[lower(i, GAP)], v[lower(i, GAP) + GAP]) = (x.add(products[i]), x.add(self.bound).subtract(products[i]));
+        }
     }
 
-    /// `(x + y, (x - y) w)`.
+    /// `(x + y, (x - y) w)` for the same pairs.
     #[inline(always)]
-    fn merge(&self, x: L, y: L, w: Factor<L>) -> (L, L) {
-        (x.add(y).correct(self.bound), self.product(x.add(self.bound).subtract(y), w))
+    fn merge<const GAP: usize>(&self, v: &mut [L; LEAF], w: [Factor<L>; 4]) {
+        let mut differences = [v[0]; 4];
+        for i in 0..4 {
+            let (x, y) = (v[lower(i, GAP)], v[lower(i, GAP) + GAP]);
+            (v[lower(i, GAP)], differences[i]) = (x.add(y).correct(self.bound), x.add(self.bound).subtract(y));
+        }
+        let products = self.products(differences, w);
+        for i in 0..4 {
+            v[lower(i, GAP) + GAP] = products[i];
+        }
     }
 
     /// From `[0, 2 bound)` to `[0, q)`.
@@ -124,6 +156,18 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
             let value = L::load_repeated::<COUNT>(self.values.add(COUNT * node));
             Factor { value, quotient: L::load_repeated::<COUNT>(self.quotients.add(COUNT * node)) }
         }
+    }
+
+    /// The twiddles for pairs `GAP` vectors apart, whose blocks are the nodes from `node` on.
+    #[inline(always)]
+    unsafe fn stage<const GAP: usize, const COUNT: usize>(&self, node: usize) -> [Factor<L>; 4] {
+        // SAFETY: the caller's.
+        let mut w = [unsafe { self.twiddles::<COUNT>(node) }; 4];
+        for i in GAP..4 {
+            // SAFETY: the caller's.
+            w[i] = unsafe { self.twiddles::<COUNT>(node + i / GAP) };
+        }
+        w
     }
 
     /// The size of the blocks that the passes leave to the leaves: two vectors or four.
@@ -184,16 +228,12 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
         let (node, quarter) = (self.node(start, size), size / 4);
         // SAFETY: the caller's.
         unsafe {
-            let w = [self.twiddles::<1>(node), self.twiddles::<1>(2 * node), self.twiddles::<1>(2 * node + 1)];
+            let (outer, inner) = (self.stage::<4, 1>(node), self.stage::<2, 1>(2 * node));
             let mut at = start;
             while at < start + quarter {
                 let mut v = load(from.add(at), quarter);
-                for i in 0..4 {
-                    (v[i], v[i + 4]) = self.split(v[i], v[i + 4], w[0]);
-                }
-                for i in [0, 1, 4, 5] {
-                    (v[i], v[i + 2]) = self.split(v[i], v[i + 2], w[1 + i / 4]);
-                }
+                self.split::<4>(&mut v, outer);
+                self.split::<2>(&mut v, inner);
                 store(v, self.to.add(at), quarter);
                 at += 2 * L::WIDTH;
             }
@@ -206,22 +246,18 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
         let (node, quarter) = (self.node(start, size), size / 4);
         // SAFETY: the caller's.
         unsafe {
-            let w = [self.twiddles::<1>(node), self.twiddles::<1>(2 * node), self.twiddles::<1>(2 * node + 1)];
+            let (outer, inner) = (self.stage::<4, 1>(node), self.stage::<2, 1>(2 * node));
             let mut at = start;
             while at < start + quarter {
                 let mut v = load(self.to.add(at), quarter);
-                for i in [0, 1, 4, 5] {
-                    (v[i], v[i + 2]) = self.merge(v[i], v[i + 2], w[1 + i / 4]);
-                }
-                for i in 0..4 {
-                    let (x, y) = (v[i], v[i + 4]);
-                    (v[i], v[i + 4]) = match last {
-                        None => self.merge(x, y, w[0]),
-                        Some([scale, twiddle]) => (
-                            self.field.scale(x.add(y), scale),
-                            self.field.scale(x.add(self.bound).subtract(y), twiddle),
-                        ),
-                    };
+                self.merge::<2>(&mut v, inner);
+                if let Some([scale, twiddle]) = last {
+                    for i in 0..4 {
+                        let (sum, difference) = (v[i].add(v[i + 4]), v[i].add(self.bound).subtract(v[i + 4]));
+                        (v[i], v[i + 4]) = (self.field.scale(sum, scale), self.field.scale(difference, twiddle));
+                    }
+                } else {
+                    self.merge::<4>(&mut v, outer);
                 }
                 store(v, self.to.add(at), quarter);
                 at += 2 * L::WIDTH;
@@ -236,9 +272,7 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
         unsafe {
             let mut v = load(self.to.add(start), 2 * L::WIDTH);
             if leftover > 2 * L::WIDTH {
-                for i in [0, 1, 4, 5] {
-                    (v[i], v[i + 2]) = self.split(v[i], v[i + 2], self.twiddles::<1>(node / 2 + i / 4));
-                }
+                self.split::<2>(&mut v, self.stage::<2, 1>(node / 2));
             }
             self.split_pairs::<1>(&mut v, node);
             self.split_pairs::<2>(&mut v, node);
@@ -264,9 +298,7 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
             self.merge_pairs::<2>(&mut v, node);
             self.merge_pairs::<1>(&mut v, node);
             if leftover > 2 * L::WIDTH {
-                for i in [0, 1, 4, 5] {
-                    (v[i], v[i + 2]) = self.merge(v[i], v[i + 2], self.twiddles::<1>(node / 2 + i / 4));
-                }
+                self.merge::<2>(&mut v, self.stage::<2, 1>(node / 2));
             }
             store(v, self.to.add(start), 2 * L::WIDTH);
         }
@@ -275,19 +307,23 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
     /// The stage, if there is one, in which each pair of vectors holds `COUNT` blocks. `node` is the first pair's.
     #[inline(always)]
     unsafe fn split_pairs<const COUNT: usize>(&self, v: &mut [L; LEAF], node: usize) {
-        for i in 0..if COUNT <= L::WIDTH { LEAF / 2 } else { 0 } {
+        if COUNT <= L::WIDTH {
             // SAFETY: the caller's.
-            let (x, y) = self.split(v[2 * i], v[2 * i + 1], unsafe { self.twiddles::<COUNT>(node + i) });
-            (v[2 * i], v[2 * i + 1]) = L::interleave(x, y);
+            self.split::<1>(v, unsafe { self.stage::<1, COUNT>(node) });
+            for i in 0..4 {
+                (v[2 * i], v[2 * i + 1]) = L::interleave(v[2 * i], v[2 * i + 1]);
+            }
         }
     }
 
     #[inline(always)]
     unsafe fn merge_pairs<const COUNT: usize>(&self, v: &mut [L; LEAF], node: usize) {
-        for i in 0..if COUNT <= L::WIDTH { LEAF / 2 } else { 0 } {
-            let (x, y) = L::deinterleave(v[2 * i], v[2 * i + 1]);
+        if COUNT <= L::WIDTH {
+            for i in 0..4 {
+                (v[2 * i], v[2 * i + 1]) = L::deinterleave(v[2 * i], v[2 * i + 1]);
+            }
             // SAFETY: the caller's.
-            (v[2 * i], v[2 * i + 1]) = self.merge(x, y, unsafe { self.twiddles::<COUNT>(node + i) });
+            self.merge::<1>(v, unsafe { self.stage::<1, COUNT>(node) });
         }
     }
 
@@ -296,7 +332,7 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
     unsafe fn short(&self, direction: Direction, from: *const u32, scale: u32) {
         assert_eq!(L::WIDTH, 1);
         let (stages, forward) = (self.length.ilog2(), direction == Direction::Forward);
-        let scale = Factor::new(if forward { 1 } else { scale }, self.modulus).splat();
+        let (field, scale) = (self.field, Factor::new(if forward { 1 } else { scale }, self.modulus).splat());
         // SAFETY: every position is below the length.
         unsafe {
             self.to.copy_from(from, self.length);
@@ -305,16 +341,23 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
                 for at in (0..self.length).filter(|at| at & half == 0) {
                     let (low, high) = (self.to.add(at), self.to.add(at + half));
                     let (x, y, w) = (L::load(low), L::load(high), self.twiddles::<1>(self.node(at, 2 * half)));
-                    let (x, y) = if forward { self.split(x, y, w) } else { self.merge(x, y, w) };
+                    let y = if forward { field.scale(y, w) } else { y };
+                    let (x, y) = (field.add(x, y), field.subtract(x, y));
+                    let y = if forward { y } else { field.scale(y, w) };
                     x.store(low);
                     y.store(high);
                 }
             }
             for at in 0..self.length {
-                self.field.scale(L::load(self.to.add(at)), scale).store(self.to.add(at));
+                field.scale(L::load(self.to.add(at)), scale).store(self.to.add(at));
             }
         }
     }
+}
+
+/// The first vector of the `pair`-th pair, among pairs that are `gap` vectors apart.
+const fn lower(pair: usize, gap: usize) -> usize {
+    pair / gap * 2 * gap + pair % gap
 }
 
 /// Four pairs of vectors, `stride` words apart.

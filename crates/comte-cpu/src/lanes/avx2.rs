@@ -19,6 +19,14 @@ fn odd(a: __m256i) -> __m256i {
     unsafe { _mm256_castps_si256(_mm256_movehdup_ps(_mm256_castsi256_ps(a))) }
 }
 
+/// Hides where a value came from. The compiler otherwise turns a sum of deinterleaved lanes into a slow `vphaddd`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn opaque(mut a: __m256i) -> __m256i {
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+    a
+}
+
 impl Lanes for Avx2 {
     const WIDTH: usize = 8;
 
@@ -91,7 +99,7 @@ impl Lanes for Avx2 {
             let low = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x20>(a.0, b.0));
             let high = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x31>(a.0, b.0));
             let (even, odd) = (_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high));
-            (Self(_mm256_castps_si256(even)), Self(_mm256_castps_si256(odd)))
+            (Self(opaque(_mm256_castps_si256(even))), Self(_mm256_castps_si256(odd)))
         }
     }
 
