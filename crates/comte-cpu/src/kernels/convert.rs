@@ -10,7 +10,7 @@ use comte_plan::{Conversion, Convert, Limb};
 
 use super::STRIP;
 use super::modular::Field;
-use crate::lanes::{Kernel, Lanes};
+use crate::lanes::{Kernel, Lanes, prefetch};
 use crate::memory::Addresses;
 
 /// The positions converted at once.
@@ -99,9 +99,13 @@ impl Kernel for ConvertTiles<'_> {
                 for at in (0..if matrix.rounded { length } else { 0 }).step_by(strip) {
                     overflow::<L>(centred.add(at * columns), &matrix.inputs);
                 }
-                for (&limb, row) in self.outputs.iter().zip(&matrix.rows) {
+                for (index, (&limb, row)) in self.outputs.iter().zip(&matrix.rows).enumerate() {
+                    // While a row is computed, its own next tile and that of one input are fetched.
+                    let next = addresses.get(self.inputs[index.min(self.inputs.len() - 1)]).wrapping_add(start + TILE);
                     let (to, field) = (addresses.get(limb).add(start), Field::with_inverse(row.modulus, row.inverse));
                     for at in (0..length).step_by(strip) {
+                        prefetch(to.wrapping_add(at + TILE), strip);
+                        prefetch(next.wrapping_add(at), strip);
                         multiply_row::<L>(to.add(at), centred.add(at * columns), row, field);
                     }
                 }

@@ -2,7 +2,7 @@
 
 use comte_math::{Galois, bit_reverse};
 
-use crate::lanes::{LANE_NUMBERS, Lanes, MAX_WIDTH};
+use crate::lanes::{LANE_NUMBERS, Lanes, MAX_WIDTH, prefetch};
 
 /// The most words in a tile.
 pub(crate) const MAX_TILE: usize = 2048;
@@ -47,6 +47,7 @@ pub(crate) unsafe fn permute<L: Lanes>(to: *mut u32, limb: *const u32, galois: G
     // SAFETY: reversing a number below `vectors` within the tile gives the position of one of its vectors.
     unsafe {
         let from = limb.add(source & !(tile.length - 1));
+        prefetch(from, tile.length);
         for index in 0..vectors {
             let read = usize::from(*REVERSED.get_unchecked((image & (vectors - 1)) * spacing));
             let written = usize::from(*REVERSED.get_unchecked(index * spacing));

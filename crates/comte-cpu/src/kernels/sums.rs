@@ -11,8 +11,11 @@ use comte_plan::Limb;
 use super::gather::{self, Tile};
 use super::modular::{Factor, Field};
 use super::{PADDING, STRIP};
-use crate::lanes::{Kernel, Lanes};
+use crate::lanes::{Kernel, Lanes, prefetch};
 use crate::memory::Addresses;
+
+/// How many words ahead second factors are prefetched: they are keys and plaintexts, which come from main memory.
+const AHEAD: usize = 192;
 
 /// Where a tile's words are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -221,6 +224,9 @@ impl<L: Lanes> Frame<'_, L> {
             unsafe {
                 for run in pairs.chunks(self.headroom.run) {
                     for pair in run {
+                        if !UNIFORM {
+                            prefetch(pair.second.wrapping_add(at + AHEAD), STRIP * L::WIDTH);
+                        }
                         for k in 0..STRIP {
                             let second = if UNIFORM {
                                 L::load_repeated::<1>(pair.second.add(at >> pair.shift))

@@ -118,6 +118,21 @@ pub(crate) trait Lanes: Copy {
     }
 }
 
+/// Asks for the cache lines of `words` words ahead of their use. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(from: *const u32, words: usize) {
+    for line in 0..words / crate::memory::LINE {
+        let address = from.wrapping_add(line * crate::memory::LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+}
+
 /// Work that is written once for all lanes.
 pub(crate) trait Kernel {
     fn run<L: Lanes>(self);

@@ -10,7 +10,7 @@ use crate::kernels::modular::Factor;
 use crate::kernels::sums::{Instruction, Place, Program, Uniform, Value};
 
 /// The words of scratch space that stay in the second cache while keys and plaintexts stream through it.
-const CACHED_WORDS: usize = 48 << 10;
+const CACHED_WORDS: usize = 96 << 10;
 
 /// Shorter tiles would spend their time on finding operands.
 const MIN_TILE: usize = 256;
