@@ -1,0 +1,4 @@
+//! The importer, against hand-built models, the `onnx` package's cases and real exports.
+
+mod node_cases;
+mod with_data;
