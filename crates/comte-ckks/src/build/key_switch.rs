@@ -1,0 +1,199 @@
+//! Hybrid key switching, in the pieces that hoisting rearranges: raise the digits, multiply by a key, divide by P.
+
+use comte_math::chain::Window;
+use comte_math::{Galois, Level, PrimeIndex};
+use comte_plan::{Conversion, Direction, Limb, Operand, Term};
+
+use super::{Binding, Builder, Cipher, Halves};
+use crate::circuit::Plain;
+use crate::keys::{Gadget, KeyKind, KeySpec};
+use crate::{Error, Result};
+
+/// Keys that share one gadget over one level's window.
+pub struct Switch<'a> {
+    pub gadget: Gadget,
+    /// The window's primes, then those of P.
+    pub primes: Vec<PrimeIndex>,
+    keys: Vec<&'a KeySpec>,
+}
+
+impl Switch<'_> {
+    /// How many of its primes belong to the chain.
+    pub fn limbs(&self) -> usize {
+        self.gadget.window().limbs()
+    }
+}
+
+/// A ciphertext ready for any number of key switches: `c0`, and the digits of `c1` over the primes of a [`Switch`].
+pub struct Raised {
+    pub first: Vec<Limb>,
+    pub digits: Vec<Vec<Limb>>,
+}
+
+impl<'a> Builder<'a> {
+    /// The cheapest keys of these kinds that can share raised digits at a level. There is at least one kind.
+    pub fn switch(&self, kinds: &[KeyKind], level: Level) -> Result<Switch<'a>> {
+        let window = self.window(level);
+        let serving = |kind: KeyKind| {
+            self.catalogue.iter().filter(move |key| key.kind == kind && key.gadget.window().covers(window))
+        };
+        let complete = serving(kinds[0]).map(|key| key.gadget.restrict(window)).filter_map(|gadget| {
+            let keys = kinds.iter().map(|&kind| serving(kind).find(|key| key.gadget.restrict(window) == gadget));
+            Some(Switch { keys: keys.collect::<Option<_>>()?, primes: gadget.primes(self.parameters), gadget })
+        });
+        complete.min_by(|a, b| a.gadget.work().total_cmp(&b.gadget.work())).ok_or_else(|| {
+            let missing = kinds.iter().find(|&&kind| serving(kind).next().is_none()).unwrap_or(&kinds[0]);
+            Error::MissingKey { key: missing.describe(self.parameters.log_degree()), level }
+        })
+    }
+
+    /// The digits of a polynomial in evaluation form. Each keeps its own limbs and is converted to the other primes.
+    pub(super) fn raise(&mut self, limbs: &[Limb], switch: &Switch) -> Vec<Vec<Limb>> {
+        let window = switch.gadget.window();
+        let digit = |digit: Window| {
+            let start = usize::from(digit.start - window.start);
+            let own = &limbs[start..][..digit.limbs()];
+            let coefficients: Vec<_> =
+                own.iter().map(|&limb| vec![Term::scaled(1, self.plan.transform(Direction::Inverse, limb))]).collect();
+            let others: Vec<PrimeIndex> =
+                switch.primes.iter().copied().filter(|&prime| digit.position(prime).is_none()).collect();
+            let mut raised = self.extend(coefficients, digit, &others, false);
+            raised.splice(start..start, own.iter().copied());
+            raised
+        };
+        switch.gadget.digits().map(digit).collect()
+    }
+
+    /// The digits of a polynomial over the switch's primes, divided by P. The quotient stays in coefficient form,
+    /// which saves a round of transforms.
+    pub(super) fn divide_and_raise(&mut self, limbs: &[Limb], switch: &Switch) -> Vec<Vec<Limb>> {
+        let mut quotient = Vec::new();
+        for (kept, correction) in self.quotient_parts(limbs, &switch.primes[..switch.limbs()]) {
+            let kept =
+                kept.map(|term| Term::scaled(term.constant, self.plan.transform(Direction::Inverse, term.first.limb)));
+            quotient.push(kept.into_iter().chain([Term::scaled(1, correction)]).collect());
+        }
+        let mut quotient = quotient.into_iter();
+        let digit =
+            |digit: Window| self.extend(quotient.by_ref().take(digit.limbs()).collect(), digit, &switch.primes, false);
+        switch.gadget.digits().map(digit).collect()
+    }
+
+    /// Carries coefficients from the primes of `source`, where each is a sum of terms, to `target`, in evaluation form.
+    ///
+    /// If `exact`, the result is the centred representative. Otherwise it is off by a few multiples of the modulus.
+    pub fn extend(
+        &mut self,
+        coefficients: Vec<Vec<Term>>,
+        source: Window,
+        target: &[PrimeIndex],
+        exact: bool,
+    ) -> Vec<Limb> {
+        let (parameters, primes): (_, Vec<PrimeIndex>) = (self.parameters, source.primes().collect());
+        let mut inputs = Vec::new();
+        for (mut terms, &prime) in coefficients.into_iter().zip(&primes) {
+            let inverse = self.cofactor_inverse(&primes, prime);
+            terms.iter_mut().for_each(|term| term.constant = self.modulus(prime).multiply(term.constant, inverse));
+            inputs.push(match terms[..] {
+                [only] => self.scaled_limb(only.constant, only.first.limb),
+                _ => self.plan.sum(prime, 0, terms),
+            });
+        }
+        let cofactor = |prime, omitted| parameters.product(source.primes().filter(|&other| other != omitted), prime);
+        let matrix =
+            target.iter().flat_map(|&prime| source.primes().map(move |omitted| cofactor(prime, omitted))).collect();
+        let minus_modulus = |&prime| self.modulus(prime).negate(parameters.product(source.primes(), prime));
+        let rounding = exact.then(|| target.iter().map(minus_modulus).collect());
+        let converted = self.convert(inputs, target, Conversion { matrix, rounding });
+        converted.into_iter().map(|limb| self.plan.transform(Direction::Forward, limb)).collect()
+    }
+
+    /// P modulo a prime.
+    pub(super) fn auxiliary_product(&self, switch: &Switch, prime: PrimeIndex) -> u32 {
+        self.parameters.product(switch.primes[switch.limbs()..].iter().copied(), prime)
+    }
+
+    /// Both halves of the permuted digits times one of the switch's keys, modulo its prime at `index`.
+    pub(super) fn key_terms(
+        &mut self,
+        switch: &Switch,
+        kind: KeyKind,
+        digits: &[Vec<Limb>],
+        index: usize,
+    ) -> [Vec<Term>; 2] {
+        let key = switch.keys.iter().find(|key| key.kind == kind).expect("the switch was made for this kind");
+        let galois = kind.galois(self.parameters.log_degree()).expect("kinds in use are valid");
+        let (buffer, prime) = (self.buffer(Binding::Key((*key).clone())), switch.primes[index]);
+        let (window, degree) = (key.gadget.window(), self.parameters.degree());
+        let position = window.position(prime).unwrap_or_else(|| window.limbs() + index - switch.limbs());
+        let skipped = key.gadget.digits().take_while(|digit| digit.end <= switch.gadget.window().start).count();
+        [0, 1].map(|half| {
+            let term = |(digit, raised): (usize, &Vec<Limb>)| {
+                let row = half * key.gadget.digits().len() + skipped + digit;
+                let offset = (row * (window.limbs() + key.gadget.auxiliary) + position) * degree;
+                let limb = *self
+                    .key_limbs
+                    .entry((buffer, offset))
+                    .or_insert_with(|| self.plan.input(buffer, offset, prime, 0));
+                Term::product(1, Operand { limb: raised[index], galois }, limb)
+            };
+            digits.iter().enumerate().map(term).collect()
+        })
+    }
+
+    /// Both halves of P times a switched ciphertext, modulo the switch's prime at `index`.
+    pub(super) fn switched_terms(
+        &mut self,
+        switch: &Switch,
+        kind: KeyKind,
+        raised: &Raised,
+        index: usize,
+    ) -> [Vec<Term>; 2] {
+        let mut terms = self.key_terms(switch, kind, &raised.digits, index);
+        if let Some(&limb) = raised.first.get(index) {
+            let galois = terms[0][0].first.galois;
+            terms[0].push(Term::scaled(self.auxiliary_product(switch, switch.primes[index]), Operand { limb, galois }));
+        }
+        terms
+    }
+
+    /// Both halves of P times a ciphertext, modulo the switch's prime at `index`.
+    pub(super) fn unswitched_terms(&self, switch: &Switch, cipher: &Cipher, index: usize) -> [Vec<Term>; 2] {
+        let p = self.auxiliary_product(switch, switch.primes[index]);
+        cipher.halves.each_ref().map(|half| half.get(index).map(|&limb| Term::scaled(p, limb)).into_iter().collect())
+    }
+
+    /// The sum of some automorphisms of a ciphertext, with one raise and one division.
+    pub fn automorphisms(&mut self, cipher: &Cipher, automorphisms: &[Galois]) -> Result<Cipher> {
+        let kinds: Vec<KeyKind> = automorphisms
+            .iter()
+            .filter(|&&galois| galois != Galois::IDENTITY)
+            .map(|&galois| KeyKind::of(galois))
+            .collect();
+        self.switched_sum(cipher, &kinds, automorphisms.len() - kinds.len())
+    }
+
+    /// The sum of a ciphertext switched by each kind of key, and of `copies` of itself.
+    pub fn switched_sum(&mut self, cipher: &Cipher, kinds: &[KeyKind], copies: usize) -> Result<Cipher> {
+        if kinds.is_empty() {
+            return Ok(self.add(&[(Plain::Constant(copies as f64), cipher)], None));
+        }
+        let switch = self.switch(kinds, cipher.level)?;
+        let raised = Raised { first: cipher.halves[0].clone(), digits: self.raise(&cipher.halves[1], &switch) };
+        let mut total = [Halves::default()];
+        for (index, &prime) in switch.primes.iter().enumerate() {
+            let mut terms = [vec![], vec![]];
+            for &kind in kinds {
+                append(&mut terms, self.switched_terms(&switch, kind, &raised, index));
+            }
+            (0..copies).for_each(|_| append(&mut terms, self.unswitched_terms(&switch, cipher, index)));
+            self.sum_pairs(prime, [terms], &mut total);
+        }
+        Ok(self.divide(&total[0], cipher.level, cipher.scale, None))
+    }
+}
+
+/// Adds one pair of term lists to another.
+pub(super) fn append(terms: &mut [Vec<Term>; 2], more: [Vec<Term>; 2]) {
+    terms.iter_mut().zip(more).for_each(|(terms, more)| terms.extend(more));
+}

@@ -1,0 +1,83 @@
+//! A matrix over the slots, given by its diagonals, and their division into baby and giant steps.
+
+use std::collections::BTreeSet;
+
+use comte_math::Level;
+use serde::{Deserialize, Serialize};
+
+use super::Plain;
+use crate::Parameters;
+
+/// Writes each rotation as a baby step in `[-offset, modulus - offset)` plus a giant step, a multiple of `modulus`.
+///
+/// Baby steps share one raised input and cost little more than reading their keys. Each giant step is a whole key switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Split {
+    pub modulus: u32,
+    pub offset: u32,
+}
+
+impl Split {
+    /// Every rotation is a baby step.
+    pub const BABIES_ONLY: Self = Self { modulus: 1 << 20, offset: 1 << 19 };
+
+    /// The cheapest split of these signed rotations at a level.
+    pub fn choose(parameters: &Parameters, level: Level, rotations: &[i64]) -> Self {
+        let costs = parameters.costs();
+        let base = costs.linear(level, 0, 1, 0, 0);
+        let (baby, giant) = (costs.linear(level, 1, 1, 0, 0) - base, costs.linear(level, 0, 2, 0, 0) - base);
+        Self::cheapest(rotations, parameters.slots().count(), giant / baby)
+    }
+
+    /// The split with the least `babies + giant_cost * giants`, among `slots` slots.
+    pub fn cheapest(rotations: &[i64], slots: usize, giant_cost: f64) -> Self {
+        // Multiples of the rotations' common power of two, times 1 to 16, and then powers of two.
+        let stride = 1u32 << rotations.iter().map(|steps| steps.trailing_zeros()).min().unwrap_or(0).min(slots.ilog2());
+        let moduli = (1..16).chain((4..=17).map(|log| 1 << log)).filter_map(|factor| stride.checked_mul(factor));
+        let candidates = moduli
+            .filter(|&modulus| modulus as usize <= 2 * slots)
+            .flat_map(|modulus| [0, modulus / stride / 2 * stride].map(|offset| Self { modulus, offset }));
+        let cost = |split: &Self| {
+            let [babies, giants] = split.steps(rotations.iter().copied(), slots);
+            // A small charge for each key breaks ties towards fewer of them.
+            1.2 * babies.len() as f64 + (giant_cost + 0.2) * giants.len() as f64
+        };
+        let priced = candidates.map(|split| (cost(&split), split));
+        priced.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Self::BABIES_ONLY, |best| best.1)
+    }
+
+    /// The baby and the giant step of a rotation.
+    pub fn apply(self, rotation: i64) -> (i64, i64) {
+        let baby = (rotation + i64::from(self.offset)).rem_euclid(self.modulus.max(1).into()) - i64::from(self.offset);
+        (baby, rotation - baby)
+    }
+
+    /// The distinct non-zero baby steps and giant steps, modulo the number of slots.
+    pub fn steps(self, rotations: impl IntoIterator<Item = i64>, slots: usize) -> [BTreeSet<i64>; 2] {
+        let mut steps = [BTreeSet::new(), BTreeSet::new()];
+        for rotation in rotations {
+            let parts: [i64; 2] = self.apply(rotation).into();
+            for (set, part) in steps.iter_mut().zip(parts) {
+                set.extend(Some(part.rem_euclid(slots as i64)).filter(|&part| part != 0));
+            }
+        }
+        steps
+    }
+}
+
+/// Slot `j` of the result is the sum, over the diagonals `(k, d)`, of `d[j]` times slot `j + k` of the input.
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    /// Each diagonal's signed rotation, at most 2^17 in size, and its values.
+    pub diagonals: Vec<(i64, Plain)>,
+    /// How the rotations are made. It decides the keys.
+    pub split: Split,
+}
+
+impl Matrix {
+    /// The rotations that need a key, modulo the number of slots.
+    pub fn key_steps(&self, slots: usize) -> impl Iterator<Item = i64> + use<> {
+        self.split.steps(self.diagonals.iter().map(|diagonal| diagonal.0), slots).into_iter().flatten()
+    }
+}

@@ -1,0 +1,68 @@
+//! Chooses the keys that serve a list of uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use comte_math::Level;
+use comte_math::chain::Window;
+
+use super::{Gadget, KeyKind, KeySpec};
+use crate::{Parameters, Result};
+
+/// How much slower than its own best key a level may switch, in order to share the key of higher levels.
+const SHARING_TOLERANCE: f64 = 1.1;
+
+/// Keys for these uses, each over no more primes than its levels need.
+///
+/// Levels are grouped into bands that share a gadget. All automorphisms at one level get the same one, as hoisting
+/// requires.
+pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> Result<Vec<KeySpec>> {
+    let mut specs = BTreeSet::new();
+    for relinearization in [true, false] {
+        let shares_bands = |kind: KeyKind| match kind {
+            KeyKind::Relinearization => relinearization,
+            KeyKind::Automorphism(_) => !relinearization,
+            KeyKind::ToSparse | KeyKind::FromSparse(_) => false,
+        };
+        let class = || uses.iter().filter(|(kind, _)| shares_bands(*kind));
+        for (levels, gadget) in bands(parameters, class().map(|&(_, level)| level).collect())? {
+            let mut windows: BTreeMap<KeyKind, Window> = BTreeMap::new();
+            for &(kind, level) in class().filter(|(_, level)| levels.contains(level)) {
+                let window = parameters.window(level);
+                windows.entry(kind).and_modify(|known| *known = known.union(window)).or_insert(window);
+            }
+            specs.extend(windows.into_iter().map(|(kind, window)| KeySpec { kind, gadget: gadget.restrict(window) }));
+        }
+    }
+    if let Some(recipe) = parameters.recipe() {
+        specs.extend(
+            uses.iter().filter_map(|&(kind, _)| Some(KeySpec { kind, gadget: recipe.gadget(parameters, kind)? })),
+        );
+    }
+    Ok(specs.into_iter().collect())
+}
+
+/// One key for all levels up to the top.
+pub fn for_all_levels(parameters: &Parameters, kind: KeyKind) -> Result<KeySpec> {
+    Ok(KeySpec { kind, gadget: Gadget::best(parameters, parameters.windows_between(Level::BASE, parameters.top()))? })
+}
+
+fn bands(parameters: &Parameters, levels: BTreeSet<Level>) -> Result<Vec<(Vec<Level>, Gadget)>> {
+    let mut bands: Vec<(Vec<Level>, Gadget)> = Vec::new();
+    let mut best_work = BTreeMap::new();
+    for level in levels.into_iter().rev() {
+        let own = Gadget::best(parameters, parameters.window(level))?;
+        best_work.insert(level, own.work());
+        if let Some((members, gadget)) = bands.last_mut()
+            && let Ok(wider) = Gadget::best(parameters, gadget.window().union(own.window()))
+            && members.iter().chain([&level]).all(|member| {
+                wider.restrict(parameters.window(*member)).work() <= SHARING_TOLERANCE * best_work[member]
+            })
+        {
+            members.push(level);
+            *gadget = wider;
+        } else {
+            bands.push((vec![level], own));
+        }
+    }
+    Ok(bands)
+}

@@ -1,0 +1,92 @@
+//! Closed-form estimates of each operation's time on an H100, in seconds, for choosing among many alternatives.
+//!
+//! The plan's own cost model is more exact, but needs a plan.
+
+use comte_math::{Level, chebyshev};
+
+use super::Parameters;
+use crate::keys::Gadget;
+
+/// Seconds for one limb at N = 2^16: a transform, a pass through memory, one product of a conversion or a sum.
+const TRANSFORM: f64 = 0.30e-6;
+const MEMORY: f64 = 0.085e-6;
+const PRODUCT: f64 = 0.008e-6;
+/// The latency of one dependent launch.
+const LAUNCH: f64 = 2.5e-6;
+
+/// Estimates of time under one set of parameters.
+#[derive(Clone, Copy)]
+pub struct Costs<'a>(pub(super) &'a Parameters);
+
+impl Costs<'_> {
+    /// The work of a key switch of this shape at N = 2^16, without launches.
+    pub(crate) fn switching_work(limbs: usize, auxiliary: usize, digits: usize) -> f64 {
+        let (limbs, auxiliary, digits) = (limbs as f64, auxiliary as f64, digits as f64);
+        let extended = limbs + auxiliary;
+        let products = limbs * (extended - limbs / digits) + 2.0 * limbs * auxiliary;
+        (digits + 2.0) * extended * (TRANSFORM + MEMORY) + 2.5 * digits * extended * MEMORY + products * PRODUCT
+    }
+
+    fn seconds(self, work: f64, launches: usize) -> f64 {
+        work * self.0.degree() as f64 / 65536.0 + launches as f64 * LAUNCH
+    }
+
+    /// Limbs, auxiliary primes and digits of the best key for a level.
+    fn shape(self, level: Level) -> (usize, usize, usize) {
+        let window = self.0.window(level);
+        Gadget::best(self.0, window).map_or((window.limbs(), 1, window.limbs()), |gadget| {
+            (window.limbs(), gadget.auxiliary, gadget.digits().count())
+        })
+    }
+
+    fn switch(self, level: Level) -> f64 {
+        let (limbs, auxiliary, digits) = self.shape(level);
+        Self::switching_work(limbs, auxiliary, digits)
+    }
+
+    /// An addition.
+    pub fn add(self, level: Level) -> f64 {
+        self.seconds(6.0 * self.0.window(level).limbs() as f64 * MEMORY, 1)
+    }
+
+    /// A product with plain values, or the lowering of a ciphertext.
+    pub fn rescale(self, level: Level) -> f64 {
+        self.seconds(2.0 * self.0.window(level).limbs() as f64 * (TRANSFORM + 3.0 * MEMORY), 6)
+    }
+
+    /// A product of ciphertexts, a rotation or a conjugation.
+    pub fn key_switch(self, level: Level) -> f64 {
+        self.seconds(self.switch(level), 12)
+    }
+
+    /// A linear transform with so many non-zero baby and giant steps, and diagonals of `words` words a limb in all.
+    pub fn linear(self, level: Level, babies: usize, giants: usize, diagonals: usize, words: usize) -> f64 {
+        let (limbs, auxiliary, digits) = self.shape(level);
+        let reads = (2 * digits * babies) as f64 + words as f64 / self.0.degree() as f64;
+        let streamed = (limbs + auxiliary) as f64 * (reads * MEMORY + 3.0 * diagonals as f64 * PRODUCT);
+        self.seconds((1.0 + 0.9 * giants as f64) * self.switch(level) + streamed, if giants > 0 { 20 } else { 12 })
+    }
+
+    /// A polynomial evaluated from `level` down. `even` is for one whose only odd term is `x`.
+    pub fn polynomial(self, level: Level, degree: usize, even: bool) -> f64 {
+        let depth = chebyshev::depth(degree);
+        let terms = if even { degree / 2 } else { degree } as f64;
+        let products = 2.0 * terms.sqrt() + if even { 0.0 } else { -2.0 };
+        self.seconds(products.max(0.3) * self.switch(Level(level.0.saturating_sub(depth / 2))), 12 * depth)
+    }
+
+    /// A bootstrap of real or complex slots.
+    pub fn bootstrap(self, real: bool) -> Option<f64> {
+        let recipe = self.0.recipe()?;
+        let mut total = 0.0;
+        for (level, factor) in recipe.factor_levels(self.0) {
+            let diagonals = 2usize << factor.stages;
+            let babies = diagonals.isqrt() * 2;
+            total += self.linear(level, babies, diagonals / babies - 1, diagonals, 0);
+        }
+        let first = self.0.top() + recipe.eval_mod_depth();
+        let doublings: f64 = (1..=recipe.doublings).map(|level| self.key_switch(self.0.top() + level)).sum();
+        let eval_mod = self.polynomial(first, 2 * recipe.cosine.len() - 2, true) + doublings;
+        Some(total + self.key_switch(first) + eval_mod * if real { 1.0 } else { 2.0 })
+    }
+}
