@@ -4,11 +4,18 @@
 
 mod backend;
 mod builder;
+mod cost;
+mod passes;
 mod plan;
 mod reference;
+mod schedule;
+pub mod task;
 pub mod testing;
 
 pub use backend::{Backend, BackendError, Buffer, Executable, MemoryUse};
 pub use builder::PlanBuilder;
+pub use cost::Cost;
+pub use passes::Passes;
 pub use plan::{Conversion, Convert, Direction, Home, Limb, LimbInfo, Operand, Plan, Step, Sum, Term, Transform};
 pub use reference::Reference;
+pub use schedule::{Launch, Life, Place, Schedule};

@@ -1,0 +1,154 @@
+//! Sequential fusion: a task merges with its only consumer, so that what passes between them is never stored.
+
+use comte_math::Galois;
+
+use super::Graph;
+use crate::task::{Action, Columns, RowResult, RowTerm, Rows, Work};
+use crate::{Direction, Limb};
+
+pub(super) fn run(graph: &mut Graph) {
+    scales_into_columns(graph);
+    columns_into_conversions(graph);
+    inverses_into_sums(graph);
+    sums_into_sums(graph);
+    forwards_into_sums(graph);
+}
+
+/// The only term and the result of a task that merely scales, transforms or copies a limb.
+fn unary(rows: Option<&Rows>) -> Option<(RowTerm, RowResult)> {
+    let (&[term], &[result]) = (rows?.terms.as_slice(), rows?.results.as_slice()) else { return None };
+    let plain = matches!(term.action, Action::Add(_)) && term.operand.galois == Galois::IDENTITY;
+    (plain && result.constant == 0).then_some((term, result))
+}
+
+/// A constant factor after an inverse transform joins its 1/N.
+fn scales_into_columns(graph: &mut Graph) {
+    let (mut uses, ring) = (graph.uses(), graph.ring.clone());
+    for index in 0..graph.tasks.len() {
+        if let Some((term, RowResult { output: Some(output), .. })) = unary(graph.rows(index))
+            && let Some(writer) = uses.private_writer(term.operand.limb)
+            && let q = ring.modulus(graph.limbs[output.0 as usize].prime)
+            && let Some(Work::Columns(columns)) = graph.work_mut(writer)
+            && columns.direction == Direction::Inverse
+        {
+            (columns.output, columns.scale) = (output, q.multiply(columns.scale, term.constant));
+            uses.writers[output.0 as usize] = Some(writer);
+            graph.tasks[index] = None;
+        }
+    }
+}
+
+/// A conversion finishes the inverse transforms that only conversions read, and starts the forward transforms of
+/// its outputs if nothing else reads any of them.
+fn columns_into_conversions(graph: &mut Graph) {
+    let uses = graph.uses();
+    let mut converted = vec![0; graph.limbs.len()];
+    let mut forward: Vec<Option<(usize, Limb)>> = vec![None; graph.limbs.len()];
+    for index in 0..graph.tasks.len() {
+        match graph.work(index) {
+            Some(Work::Convert(convert)) => convert.inputs.iter().for_each(|(limb, _)| converted[limb.0 as usize] += 1),
+            Some(&Work::Columns(Columns { direction: Direction::Forward, input, output, .. })) => {
+                forward[input.0 as usize] = (uses.reads(input) == 1).then_some((index, output));
+            }
+            _ => {}
+        }
+    }
+    let mut merged = Vec::new();
+    for index in 0..graph.tasks.len() {
+        let Some(Work::Convert(convert)) = graph.work(index) else { continue };
+        let mut convert = convert.clone();
+        for input in convert.inputs.iter_mut().filter(|(limb, _)| uses.reads(*limb) == converted[limb.0 as usize]) {
+            if let Some(writer) = uses.writer(input.0)
+                && let Some(&Work::Columns(columns)) = graph.work(writer)
+                && columns.direction == Direction::Inverse
+            {
+                *input = (columns.input, Some(columns.scale));
+                merged.push(writer);
+            }
+        }
+        convert.forward =
+            convert.outputs.iter().all(|&limb| forward[limb.0 as usize].is_some() || uses.reads(limb) == 0);
+        for output in &mut convert.outputs {
+            if let Some((reader, halfway)) = forward[output.0 as usize].filter(|_| convert.forward) {
+                *output = halfway;
+                merged.push(reader);
+            }
+        }
+        *graph.work_mut(index).expect("matched above") = Work::Convert(convert);
+    }
+    merged.into_iter().for_each(|index| graph.tasks[index] = None);
+}
+
+/// The task that computes a sum starts its inverse transform, and stores the sum only if something else reads it.
+fn inverses_into_sums(graph: &mut Graph) {
+    let uses = graph.uses();
+    for index in 0..graph.tasks.len() {
+        if let Some((term, RowResult { inverse: Some(halfway), output: None, .. })) = unary(graph.rows(index))
+            && let limb = term.operand.limb
+            && let Some(rows) = uses.writer(limb).and_then(|writer| graph.rows_mut(writer))
+            && let Some(result) = rows.results.iter_mut().find(|sum| sum.output == Some(limb) && sum.inverse.is_none())
+        {
+            (result.inverse, result.output) = (Some(halfway), (uses.reads(limb) > 1).then_some(limb));
+            graph.tasks[index] = None;
+        }
+    }
+}
+
+/// A lone sum that is only added to another gives it its terms. So does a lone forward transform.
+fn sums_into_sums(graph: &mut Graph) {
+    let uses = graph.uses();
+    for index in 0..graph.tasks.len() {
+        let Some(Rows { prime, terms, mut results }) = graph.rows(index).cloned() else { continue };
+        let q = graph.ring.modulus(prime);
+        let mut merged = Vec::new();
+        for term in terms {
+            if let Action::Add(sums) = term.action
+                && term.operand.galois == Galois::IDENTITY
+                && !term.forward
+                && let Some(writer) = uses.private_writer(term.operand.limb)
+                && let Some(inner) = graph.rows(writer).filter(|inner| inner.terms.len() < Rows::MAX_TERMS)
+                && let [RowResult { constant, inverse: None, .. }] = inner.results[..]
+            {
+                merged.extend(inner.terms.iter().map(|inner| RowTerm {
+                    constant: q.multiply(inner.constant, term.constant),
+                    action: inner.action.moved(sums),
+                    ..*inner
+                }));
+                for (result, _) in results.iter_mut().zip(sums).filter(|&(_, added)| added) {
+                    result.constant = q.add(result.constant, q.multiply(constant, term.constant));
+                }
+                graph.tasks[writer] = None;
+            } else {
+                merged.push(term);
+            }
+        }
+        *graph.rows_mut(index).expect("matched above") = Rows { prime, terms: merged, results };
+    }
+}
+
+/// The only term that reads a forward transform finishes it. This is what fuses a key product with its digits.
+fn forwards_into_sums(graph: &mut Graph) {
+    let uses = graph.uses();
+    let transform = |graph: &Graph, limb| {
+        let writer = uses.private_writer(limb)?;
+        let (term, result) = unary(graph.rows(writer))?;
+        (term.forward && result.inverse.is_none()).then_some((writer, term))
+    };
+    for index in 0..graph.tasks.len() {
+        let Some(mut rows) = graph.rows(index).cloned() else { continue };
+        let q = graph.ring.modulus(rows.prime);
+        for term in rows.terms.iter_mut().filter(|term| !term.forward) {
+            if let Action::Multiply([Some(factor), None] | [None, Some(factor)]) = &mut term.action
+                && transform(graph, factor.limb).is_some()
+            {
+                std::mem::swap(factor, &mut term.operand);
+            }
+            if let Some((writer, inner)) = transform(graph, term.operand.limb) {
+                term.constant = q.multiply(term.constant, inner.constant);
+                (term.operand.limb, term.forward) = (inner.operand.limb, true);
+                graph.tasks[writer] = None;
+            }
+        }
+        *graph.rows_mut(index).expect("matched above") = rows;
+    }
+}
