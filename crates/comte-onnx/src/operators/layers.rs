@@ -22,7 +22,10 @@ pub fn matrix_product(c: &mut Call) -> Result<Vec<Tensor>> {
 
 pub fn gemm(c: &mut Call) -> Result<Vec<Tensor>> {
     let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, flag)| -> Result<Value> {
-        Ok(c.graph.transpose(c.value(index)?, if c.flag(flag, false) { &[1, 0] } else { &[0, 1] })?)
+        let (x, mut order) = (c.value(index)?, (0..c.shape(index)?.len()).collect::<Vec<_>>());
+        let last_two = order.len().saturating_sub(2)..;
+        order[last_two].reverse();
+        Ok(if c.flag(flag, false) { c.graph.transpose(x, &order)? } else { x })
     });
     // Before opset 7 broadcasting had to be asked for, and then meant the same.
     let (alpha, beta, _) = (c.float("alpha", 1.0), c.float("beta", 1.0), c.flag("broadcast", true));
@@ -65,17 +68,21 @@ pub fn linear_regressor(c: &mut Call) -> Result<Vec<Tensor>> {
     Ok(vec![Tensor::real(scores)])
 }
 
+/// An attribute that lists `count` lengths.
+pub fn per_axis(c: &Call, name: &'static str, default: i64, count: usize) -> Result<Vec<usize>> {
+    match c.ints(name).filter(|list| !list.is_empty()) {
+        Some(list) if list.len() != count => refuse!("it has {} {name}, not {count}", list.len()),
+        list => lengths(&list.unwrap_or(vec![default; count])),
+    }
+}
+
 fn window(c: &Call, kernel: &[usize]) -> Result<Window> {
     let (shape, rank) = (c.shape(0)?, kernel.len());
     if !(1..=2).contains(&rank) || shape.len() != rank + 2 {
         refuse!("it slides over {} axes, and only 1 or 2 are supported", shape.len().saturating_sub(2));
     }
-    let list = |name, default, count| match c.ints(name).filter(|list| !list.is_empty()) {
-        Some(list) if list.len() != count => refuse!("it has {} {name}, not {count}", list.len()),
-        list => lengths(&list.unwrap_or(vec![default; count])),
-    };
-    let (strides, dilations, pads) =
-        (list("strides", 1, rank)?, list("dilations", 1, rank)?, list("pads", 0, 2 * rank)?);
+    let (strides, dilations) = (per_axis(c, "strides", 1, rank)?, per_axis(c, "dilations", 1, rank)?);
+    let pads = per_axis(c, "pads", 0, 2 * rank)?;
     let same = |axis: usize| {
         let (length, stride) = (shape[2 + axis], strides[axis].max(1));
         let reach = kernel[axis].saturating_sub(1) * dilations[axis] + 1;
@@ -107,10 +114,16 @@ pub fn convolution(c: &mut Call) -> Result<Vec<Tensor>> {
         refuse!("its kernel is {stated:?} and its weights are {weights:?}");
     }
     let (window, groups) = (window(c, kernel)?, lengths(&[c.int("group", 1)])?[0]);
-    let mut result = c.graph.conv(c.value(0)?, c.value(1)?, groups, &window)?;
-    c.reserve(c.graph.shape(result))?;
+    let result = c.graph.conv(c.value(0)?, c.value(1)?, groups, &window)?;
+    biased(c, result)
+}
+
+/// A convolution's output, with input 2 added to each channel if it is there.
+pub fn biased(c: &mut Call, mut result: Value) -> Result<Vec<Tensor>> {
+    let shape = c.graph.shape(result).to_vec();
+    c.reserve(&shape)?;
     if c.has(2) {
-        let bias = c.graph.reshape(c.value(2)?, &[&weights[..1], &vec![1; kernel.len()]].concat())?;
+        let bias = c.graph.reshape(c.value(2)?, &[&shape[1..2], &vec![1; shape.len() - 2]].concat())?;
         result = c.graph.add(result, bias)?;
     }
     c.done(result)

@@ -8,6 +8,7 @@ mod layers;
 mod normalization;
 mod reductions;
 mod shapes;
+mod upsampling;
 
 use comte_compiler::{Function, Graph};
 
@@ -87,6 +88,9 @@ fn structural(name: &str) -> Option<Operator> {
         "MatMul" => layers::matrix_product,
         "AveragePool" => layers::average_pool,
         "MaxPool" => layers::max_pool,
+        "ConvTranspose" => upsampling::transposed_convolution,
+        "DepthToSpace" => upsampling::depth_to_space,
+        "Resize" | "Upsample" => upsampling::resize,
         "GlobalAveragePool" => |c| reductions::global_pool(c, Graph::mean),
         "GlobalMaxPool" => |c| reductions::global_pool(c, Graph::max),
 

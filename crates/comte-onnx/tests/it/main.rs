@@ -1,4 +1,6 @@
 //! The importer, against hand-built models, the `onnx` package's cases and real exports.
 
+mod models;
+mod mutation;
 mod node_cases;
 mod with_data;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use comte_compiler::Array;
-use comte_onnx::{Options, import};
+use comte_onnx::{Options, import_bytes};
 use serde_json::Value;
 
 fn array(json: &Value) -> Array {
@@ -34,7 +34,11 @@ fn every_node_case_is_right_or_refused_as_recorded() {
     let mut wrong = Vec::new();
     for case in &cases {
         let name = case["name"].as_str().unwrap();
-        let imported = import(&folder.path().join(format!("{name}.onnx")), &Options::default());
+        let model = std::fs::read(folder.path().join(format!("{name}.onnx"))).unwrap();
+        let imported = import_bytes(&model, &Options::default());
+        if imported.is_ok() && model.len() < 1000 {
+            crate::mutation::survivors(&model, 1000);
+        }
         match &imported {
             Ok(graph) => {
                 let found = graph.evaluate(&[array(&case["input"])]).unwrap();

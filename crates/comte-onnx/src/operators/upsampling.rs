@@ -1,0 +1,126 @@
+//! Layers that enlarge a picture, as decoders and segmentation networks have them.
+
+use comte_compiler::{PAD, Value, Window};
+
+use super::layers::{biased, per_axis};
+use crate::call::{Call, Result, axes, lengths, refuse};
+use crate::tensor::Tensor;
+
+/// Gives an axis a position for each entry of `sources`, which holds a copy of that element or zero.
+fn spread(c: &mut Call, x: Value, axis: usize, sources: &[Option<usize>]) -> Result<Value> {
+    let mut shape = c.graph.shape(x).to_vec();
+    let (old, new, inner) = (shape[axis], sources.len(), shape[axis + 1..].iter().product::<usize>());
+    shape[axis] = new;
+    let index = |e: usize| sources[e / inner % new].map(|i| ((e / inner / new * old + i) * inner + e % inner) as u32);
+    let indices = (0..c.reserve(&shape)?).map(|e| index(e).unwrap_or(PAD)).collect();
+    Ok(c.graph.gather(x, &shape, indices)?)
+}
+
+/// An ordinary convolution, with the kernel turned round, of the input spread out by the stride.
+pub fn transposed_convolution(c: &mut Call) -> Result<Vec<Tensor>> {
+    let (mut x, shape, stored, groups) = (c.value(0)?, c.shape(0)?, c.shape(1)?, lengths(&[c.int("group", 1)])?[0]);
+    let (&[inputs, outputs, ref kernel @ ..], 3..=4, 1..) = (&stored[..], shape.len(), groups) else {
+        refuse!("it needs groups, and 1 or 2 axes to slide over");
+    };
+    let rank = kernel.len();
+    if rank + 2 != shape.len() || stored.contains(&0) || per_axis(c, "kernel_shape", 1, rank)?.contains(&0) {
+        refuse!("its weights {stored:?} do not suit its input {shape:?}");
+    }
+    let (strides, dilations) = (per_axis(c, "strides", 1, rank)?, per_axis(c, "dilations", 1, rank)?);
+    let (pads, extra) = (per_axis(c, "pads", 0, 2 * rank)?, per_axis(c, "output_padding", 0, rank)?);
+    let (stated, mode) = (per_axis(c, "output_shape", 0, rank)?, c.text("auto_pad", "NOTSET"));
+    let mut weights = c.graph.reshape(c.value(1)?, &[&[groups, inputs / groups, outputs], kernel].concat())?;
+    for a in 0..rank {
+        let (length, stride, reach) = (shape[2 + a] as i64, strides[a].max(1) as i64, (kernel[a] - 1) * dilations[a]);
+        let full = (length - 1) * stride + (reach + 1 + extra[a]) as i64;
+        let (wanted, before) = match (stated[a] as i64, mode.starts_with("SAME")) {
+            (0, false) => (full - (pads[a] + pads[rank + a]) as i64, pads[a] as i64),
+            (stated, _) => {
+                let wanted = if stated == 0 { length * stride } else { stated };
+                (wanted, ((full - wanted).max(0) + i64::from(mode != "SAME_UPPER")) / 2)
+            }
+        };
+        let source = |i: usize| Some(i as i64 + before - reach as i64).filter(|&at| at >= 0 && at % stride == 0);
+        let sources = (0..c.reserve(&[lengths(&[wanted])?[0] + reach])?).map(source);
+        let sources: Vec<_> = sources.map(|at| Some((at? / stride) as usize).filter(|&i| i < shape[2 + a])).collect();
+        x = spread(c, x, 2 + a, &sources)?;
+        weights = c.graph.take(weights, 3 + a, &(0..kernel[a]).rev().collect::<Vec<_>>())?;
+    }
+    let weights = c.graph.transpose(weights, &[0, 2, 1, 3, 4][..3 + rank])?;
+    let weights = c.graph.reshape(weights, &[&[groups * outputs, inputs / groups], kernel].concat())?;
+    let result = c.graph.conv(x, weights, groups, &Window { dilations, ..Window::default() })?;
+    biased(c, result)
+}
+
+/// Nearest-neighbour and linear resizing, an axis at a time.
+pub fn resize(c: &mut Call) -> Result<Vec<Tensor>> {
+    let (mut x, shape, old) = (c.value(0)?, c.shape(0)?, c.opset < 11);
+    let axes = c.ints("axes").map_or(Ok((0..shape.len()).collect()), |list| axes(&list, shape.len()))?;
+    let mode = c.text("mode", "nearest");
+    let rounding = c.text("nearest_mode", if old { "floor" } else { "round_prefer_floor" });
+    let mapping = c.text("coordinate_transformation_mode", if old { "asymmetric" } else { "half_pixel" });
+    // These matter only to the modes that are refused below.
+    let _ = ["cubic_coeff_a", "exclude_outside", "extrapolation_value"].map(|name| c.attribute(name));
+    if c.flag("antialias", false) || c.text("keep_aspect_ratio_policy", "stretch") != "stretch" {
+        refuse!("antialiasing and keeping the aspect ratio are not supported");
+    }
+    let sized = c.has(3);
+    let targets = match c.floats("scales") {
+        Some(scales) => scales,
+        None => c.constant(if sized { 3 } else { 2 - usize::from(old) })?.data().to_vec(),
+    };
+    if targets.len() != axes.len() || shape.contains(&0) {
+        refuse!("it needs a scale or a size for each axis");
+    }
+    for (axis, target) in axes.into_iter().zip(targets) {
+        let length = c.graph.shape(x)[axis] as f64;
+        let (scale, exact) = if sized { (target / length, target) } else { (target, length * target) };
+        let count = c.reserve(&[exact as usize])?;
+        let place: &dyn Fn(f64) -> f64 = match mapping.as_str() {
+            "align_corners" | "pytorch_half_pixel" if count == 1 => &|_| 0.0,
+            "half_pixel" | "pytorch_half_pixel" => &|i| (i + 0.5) / scale - 0.5,
+            "tf_half_pixel_for_nn" if scale == 1.0 => &|i| i,
+            "tf_half_pixel_for_nn" => &|i| (i + 0.5) / scale,
+            "asymmetric" => &|i| i / scale,
+            "align_corners" => &|i| i * (length - 1.0) / (exact.floor() - 1.0),
+            other => refuse!("the coordinates {other:?} are not supported"),
+        };
+        let places: Vec<f64> = (0..count).map(|i| place(i as f64).clamp(0.0, length - 1.0)).collect();
+        let mut rounded = |round: fn(f64) -> f64| {
+            spread(c, x, axis, &places.iter().map(|&place| Some(round(place) as usize)).collect::<Vec<_>>())
+        };
+        x = match (mode.as_str(), rounding.as_str()) {
+            ("nearest", "floor") => rounded(f64::floor)?,
+            ("nearest", "ceil") => rounded(f64::ceil)?,
+            ("nearest", "round_prefer_floor") => rounded(|place| (place - 0.5).ceil())?,
+            ("nearest", "round_prefer_ceil") => rounded(f64::round)?,
+            ("linear", _) => {
+                let (low, high) = (rounded(f64::floor)?, rounded(f64::ceil)?);
+                let column = [&[count][..], &vec![1; shape.len() - axis - 1]].concat();
+                let shares = c.array(&column, places.iter().map(|place| place.fract()))?;
+                let rise = c.graph.sub(high, low)?;
+                let part = c.graph.mul(rise, shares)?;
+                c.graph.add(low, part)?
+            }
+            _ => refuse!("the mode {mode:?} with rounding {rounding:?} is not supported"),
+        };
+    }
+    c.done(x)
+}
+
+/// Moves blocks of channels into the picture.
+pub fn depth_to_space(c: &mut Call) -> Result<Vec<Tensor>> {
+    let (&[batch, channels, height, width], block @ 1..) = (&c.shape(0)?[..], lengths(&[c.int("blocksize", 0)])?[0])
+    else {
+        refuse!("it needs 4 axes and a block size");
+    };
+    let depth = channels / block / block;
+    let (parts, order) = match c.text("mode", "DCR").as_str() {
+        "DCR" => ([batch, block, block, depth, height, width], [0, 3, 4, 1, 5, 2]),
+        _ => ([batch, depth, block, block, height, width], [0, 1, 4, 2, 5, 3]),
+    };
+    let parts = c.graph.reshape(c.value(0)?, &parts)?;
+    let moved = c.graph.transpose(parts, &order)?;
+    let result = c.graph.reshape(moved, &[batch, depth, height * block, width * block])?;
+    c.done(result)
+}

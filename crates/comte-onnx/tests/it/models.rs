@@ -1,0 +1,203 @@
+//! Small models written field by field, for what the node cases leave out: faults, limits and exporters' habits.
+
+use comte_compiler::{Array, Finish, Graph};
+use comte_onnx::{Error, Options, import, import_bytes};
+
+fn varint(mut value: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    [bytes, vec![value as u8]].concat()
+}
+
+fn number(tag: u64, value: i64) -> Vec<u8> {
+    [varint(tag << 3), varint(value as u64)].concat()
+}
+
+fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    [&varint(tag << 3 | 2), &varint(bytes.as_ref().len() as u64), bytes.as_ref()].concat()
+}
+
+/// A node of the form `"output = Operator input input"`, under field `tag` of a graph (1) or function (7).
+fn node_in(tag: u64, text: &str, attributes: &[Vec<u8>]) -> Vec<u8> {
+    let (outputs, call) = text.split_once(" = ").unwrap();
+    let mut words = call.split(' ');
+    let operator = words.next().unwrap();
+    let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
+    let lists = words.map(|input| field(1, input)).chain(outputs.split(' ').map(|output| field(2, output)));
+    let attributes = attributes.iter().map(|attribute| field(5, attribute));
+    field(tag, lists.chain(attributes).chain([field(4, operator), field(7, domain)]).flatten().collect::<Vec<_>>())
+}
+
+fn node(text: &str) -> Vec<u8> {
+    node_in(1, text, &[])
+}
+
+fn attribute(name: &str, value: Vec<u8>) -> Vec<u8> {
+    [field(1, name), value].concat()
+}
+
+fn stored(name: &str, shape: &[i64], data_type: i64, data: Vec<u8>) -> Vec<u8> {
+    let dims: Vec<u8> = shape.iter().flat_map(|&length| number(1, length)).collect();
+    field(5, [dims, number(2, data_type), field(8, name), data].concat())
+}
+
+fn reals(name: &str, shape: &[i64], values: &[f32]) -> Vec<u8> {
+    stored(name, shape, 1, field(9, values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()))
+}
+
+fn integers(name: &str, shape: &[i64], values: &[i64]) -> Vec<u8> {
+    stored(name, shape, 7, values.iter().flat_map(|&value| number(7, value)).collect())
+}
+
+/// A model from input `x` to output `y`. A length of 0 is symbolic.
+fn model(shape: &[i64], parts: &[Vec<u8>]) -> Vec<u8> {
+    let dim = |&length: &i64| field(1, if length == 0 { field(2, "N") } else { number(1, length) });
+    let kind = field(1, [number(1, 1), field(2, shape.iter().flat_map(dim).collect::<Vec<_>>())].concat());
+    let ports = [field(11, [field(1, "x"), field(2, kind)].concat()), field(12, field(1, "y"))];
+    [field(7, [parts.concat(), ports.concat()].concat()), field(8, number(2, 17))].concat()
+}
+
+fn load(bytes: &[u8]) -> Result<Graph, Error> {
+    import_bytes(bytes, &Options::default())
+}
+
+fn run(graph: &Graph, x: &[f64]) -> Vec<Array> {
+    graph.evaluate(&[Array::new(graph.shape(graph.inputs()[0].value), x).unwrap()]).unwrap()
+}
+
+#[track_caller]
+fn refused(result: Result<Graph, Error>, words: &str) {
+    let message = result.err().map(|error| error.to_string());
+    assert!(message.as_ref().is_some_and(|text| text.contains(words) && !text.contains('\n')), "{message:?}");
+}
+
+#[test]
+fn one_error_lists_every_unsupported_node_that_an_output_needs() {
+    let nodes = ["a = Floor x", "b = Relu a", "c = LSTM b", "dead = Det x", "d\n = NonZero x", "y = Add c d\n"];
+    let expected = [
+        "Floor \"a\": input 0 is encrypted, and must be a constant",
+        "LSTM \"c\": is not supported",
+        "NonZero \"d\\n\": is not supported",
+    ];
+    assert_eq!(load(&model(&[2], &nodes.map(node))).err(), Some(Error::Unsupported(expected.map(String::from).into())));
+}
+
+#[test]
+fn an_unknown_attribute_is_refused_not_ignored() {
+    refused(load(&model(&[2], &[node_in(1, "y = Add x x", &[attribute("axis", number(3, 0))])])), "\"axis\"");
+}
+
+/// `x.view(x.size(0), -1)`, as PyTorch writes it for a symbolic batch.
+fn view() -> Vec<u8> {
+    let mut parts = ["s = Shape x", "n = Gather s zero", "m = Unsqueeze n first"].map(node).to_vec();
+    parts.extend([node_in(1, "t = Concat m rest", &[attribute("axis", number(3, 0))]), node("y = Reshape x t")]);
+    parts.extend([integers("zero", &[], &[0]), integers("first", &[1], &[0]), integers("rest", &[1], &[-1])]);
+    model(&[0, 2, 0], &parts)
+}
+
+#[test]
+fn shape_arithmetic_folds_and_only_the_batch_may_stay_open() {
+    refused(load(&view()), "leaves its shape [?, 2, ?] open");
+    let with = |shape: [usize; 3]| import_bytes(&view(), &Options { shapes: vec![shape.into()], ..Options::default() });
+    assert_eq!(run(&with([1, 2, 2]).unwrap(), &[1.0, 2.0, 3.0, 4.0])[0].shape(), [1, 4]);
+    refused(with([1, 3, 2]), "has shape [?, 2, ?], not [1, 3, 2]");
+}
+
+fn classifier(last: &str) -> Vec<u8> {
+    let pick = node_in(1, "i = ArgMax p", &[attribute("axis", number(3, 1))]);
+    let labels = stored("labels", &[3], 8, ["cat", "dog", "eel"].map(|name| field(6, name)).concat());
+    model(&[0, 3], &[labels, node("p = Softmax x"), pick, node(last)])
+}
+
+#[test]
+fn the_client_takes_the_trailing_softmax_and_picks_the_class() {
+    let graph = load(&classifier("y = ai.onnx.ml.ArrayFeatureExtractor labels i")).unwrap();
+    let output = &graph.outputs()[0];
+    assert_eq!((output.value, &output.finish[0]), (graph.inputs()[0].value, &Finish::Softmax(1)));
+    assert_eq!(output.classes[run(&graph, &[0.0, 2.0, 1.0])[0].data()[0] as usize], "dog");
+    refused(load(&classifier("y = Add i i")), "picked only after decryption");
+}
+
+#[test]
+fn a_spelled_out_gelu_keeps_its_value() {
+    let mut parts =
+        ["a = Div x root", "b = Erf a", "c = Add b one", "d = Mul x c", "y = Mul d half"].map(node).to_vec();
+    parts.extend([("root", 2f32.sqrt()), ("one", 1.0), ("half", 0.5)].map(|(name, value)| reals(name, &[], &[value])));
+    let graph = load(&model(&[2], &parts)).unwrap();
+    assert!(format!("{graph:?}").contains("function: gate"));
+    let y = &run(&graph, &[1.0, -2.0])[0];
+    assert!((y.data()[0] - 0.841_344_746).abs() < 1e-7 && (y.data()[1] + 0.045_500_264).abs() < 1e-7, "{y:?}");
+}
+
+#[test]
+fn a_tie_compares_as_it_does_in_onnx() {
+    for (operator, expected) in [("Greater", [0.0, 0.0, 1.0]), ("LessOrEqual", [1.0, 1.0, 0.0])] {
+        let graph = load(&model(&[3], &[reals("t", &[], &[2.0]), node(&format!("y = {operator} x t"))])).unwrap();
+        assert_eq!(run(&graph, &[1.0, 2.0, 3.0])[0].data(), expected);
+    }
+}
+
+fn with_function(body: Vec<u8>) -> Vec<u8> {
+    let function = [field(1, "F"), field(4, "a"), field(5, "b"), body, field(10, "local")].concat();
+    let call = node_in(1, "y = local.F x", &[attribute("slope", number(3, 3))]);
+    [model(&[2], &[call]), field(25, function)].concat()
+}
+
+#[test]
+fn functions_are_inlined_with_their_arguments() {
+    let graph = load(&with_function(node_in(7, "b = LeakyRelu a", &[attribute("alpha", field(21, "slope"))])));
+    assert_eq!(run(&graph.unwrap(), &[-1.0, 1.0])[0].data(), [-3.0, 1.0]);
+}
+
+#[test]
+fn each_limit_names_itself() {
+    refused(load(&with_function(node_in(7, "b = local.F a", &[]))), "max-nesting");
+    refused(load(&model(&[1], &[reals("w", &[1 << 20, 1 << 20], &[]), node("y = Add x w")])), "max-elements");
+    refused(load(&model(&[1], &[integers("s", &[1], &[1 << 30]), node("y = Expand x s")])), "max-elements");
+    let small = classifier("y = Identity p");
+    refused(import_bytes(&small, &Options { max_nodes: 2, ..Options::default() }), "max-nodes");
+    refused(import_bytes(&small, &Options { max_bytes: 9, ..Options::default() }), "max-model-bytes");
+}
+
+#[test]
+fn external_weights_come_only_from_the_models_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let (folder, outside) = (root.path().join("model"), root.path().join("outside"));
+    std::fs::create_dir(&folder).unwrap();
+    for path in [&folder.join("weights"), &outside] {
+        std::fs::write(path, [9f32, 5.0].map(f32::to_le_bytes).concat()).unwrap();
+    }
+    let with = |location: &str, offset: &str| {
+        let entry = |key, value| field(13, [field(1, key), field(2, value)].concat());
+        let weights =
+            stored("w", &[1], 1, [entry("location", location), entry("offset", offset), number(14, 1)].concat());
+        std::fs::write(folder.join("m.onnx"), model(&[1], &[weights, node("y = Mul x w")])).unwrap();
+        import(&folder.join("m.onnx"), &Options::default())
+    };
+    assert_eq!(run(&with("weights", "4").unwrap(), &[2.0])[0].data(), [10.0]);
+    refused(with("weights", "6"), "cut short");
+    refused(with("missing", "0"), "keep that file beside the model");
+    refused(with("../outside", "0"), "not a file inside the model's folder");
+    refused(with(outside.to_str().unwrap(), "0"), "not a file inside the model's folder");
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(&outside, folder.join("link")).unwrap();
+        refused(with("link", "0"), "not a file inside the model's folder");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_refused() {
+    let whole = classifier("y = Identity p");
+    (0..whole.len()).for_each(|length| refused(load(&whole[..length]), "not an ONNX model"));
+}
+
+#[test]
+fn damaged_models_never_panic() {
+    for model in [classifier("y = Gather labels i"), with_function(node_in(7, "b = Relu a", &[]))] {
+        assert!(crate::mutation::survivors(&model, 3000) > 0);
+    }
+}
