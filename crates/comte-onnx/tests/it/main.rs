@@ -1,5 +1,7 @@
 //! The importer, against hand-built models, the `onnx` package's cases and real exports.
 
+mod case;
+mod exports;
 mod models;
 mod mutation;
 mod node_cases;

@@ -5,22 +5,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use comte_compiler::Array;
 use comte_onnx::{Options, import_bytes};
 use serde_json::Value;
-
-fn array(json: &Value) -> Array {
-    let list = |key: &str| json[key].as_array().unwrap().iter();
-    let shape: Vec<usize> = list("shape").map(|length| length.as_u64().unwrap() as usize).collect();
-    Array::new(&shape, list("values").map(|text| text.as_str().unwrap().parse().unwrap()).collect::<Vec<_>>()).unwrap()
-}
-
-fn agrees(found: &Array, expected: &Array, tolerance: f64) -> bool {
-    let close = |(a, b): (&f64, &f64)| {
-        a == b || (a - b).abs() <= tolerance * (1.0 + b.abs()) || (a + b).is_nan() && a.is_nan() == b.is_nan()
-    };
-    found.shape() == expected.shape() && found.data().iter().zip(expected.data()).all(close)
-}
 
 #[test]
 #[ignore = "needs python3 with the onnx package"]
@@ -40,14 +26,7 @@ fn every_node_case_is_right_or_refused_as_recorded() {
             crate::mutation::survivors(&model, 1000);
         }
         match &imported {
-            Ok(graph) => {
-                let found = graph.evaluate(&[array(&case["input"])]).unwrap();
-                let mut pairs = found.iter().zip(case["outputs"].as_array().unwrap());
-                if !pairs.all(|(found, expected)| agrees(found, &array(expected), case["tolerance"].as_f64().unwrap()))
-                {
-                    wrong.push(name);
-                }
-            }
+            Ok(graph) => wrong.extend((!crate::case::passes(graph, case)).then_some(name)),
             Err(error) => println!("{name}: {error}"),
         }
         let lists = record.entry(case["operators"][0].as_str().unwrap()).or_default();
