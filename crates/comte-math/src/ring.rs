@@ -130,6 +130,16 @@ impl Galois {
         Self(5u32.wrapping_pow(steps.rem_euclid(1 << (log_degree - 1)) as u32) % (2 << log_degree))
     }
 
+    /// The steps of the rotation that this is, in `(-N/4, N/4]`, unless it conjugates.
+    pub fn steps(self, log_degree: u32) -> Option<i64> {
+        // 5^(2^k) is 1 modulo 2^(k + 2) and no further, so each bit of the steps fixes one more bit of the exponent.
+        let mut steps = 0;
+        for bit in 0..log_degree - 1 {
+            steps |= i64::from((Self::rotation(steps, log_degree).0 ^ self.0) >> (bit + 2) & 1) << bit;
+        }
+        (self.0 % 4 == 1).then(|| if steps > 1 << (log_degree - 2) { steps - (1 << (log_degree - 1)) } else { steps })
+    }
+
     /// Conjugates every slot: `g = -1`.
     pub fn conjugation(log_degree: u32) -> Self {
         Self((2 << log_degree) - 1)

@@ -80,6 +80,13 @@ impl Recipe {
         Sizes::of(parameters, self).noise(self)
     }
 
+    /// A bound takes its bits from SlotToCoeff's diagonals, whose error may grow to twice that of everything else.
+    pub(crate) fn largest_bound(&self, parameters: &Parameters) -> f64 {
+        let spare = 2.0 * self.noise(parameters) / Sizes::of(parameters, self).diagonal_noise(self, false);
+        let fitting = parameters.capacity(self.input_level()).min(spare.powi(self.to_coefficients.len() as i32));
+        fitting.log2().floor().clamp(0.0, 40.0).exp2()
+    }
+
     /// The only gadget that a key to or from the sparse secret may have; `None` for other kinds.
     pub(crate) fn gadget(&self, parameters: &Parameters, kind: KeyKind) -> Option<Gadget> {
         let base = parameters.window(Level::BASE);

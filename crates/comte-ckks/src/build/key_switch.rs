@@ -68,7 +68,7 @@ impl<'a> Builder<'a> {
     /// which saves a round of transforms.
     pub(super) fn divide_and_raise(&mut self, limbs: &[Limb], switch: &Switch) -> Vec<Vec<Limb>> {
         let mut quotient = Vec::new();
-        for (kept, correction) in self.quotient_parts(limbs, &switch.primes[..switch.limbs()]) {
+        for (kept, correction) in self.quotient_parts(limbs, 1.0, &switch.primes[..switch.limbs()]) {
             let kept =
                 kept.map(|term| Term::scaled(term.constant, self.plan.transform(Direction::Inverse, term.first.limb)));
             quotient.push(kept.into_iter().chain([Term::scaled(1, correction)]).collect());

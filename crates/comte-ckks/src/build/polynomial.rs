@@ -106,7 +106,7 @@ impl Evaluation<'_, '_> {
             return Ok(free);
         }
         if !self.lowered.contains_key(&(power, level)) {
-            let lowered = self.builder.lower(&cipher, level, (self.scales)(level))?;
+            let lowered = self.builder.lower(&cipher, level, (self.scales)(level));
             self.lowered.insert((power, level), lowered);
         }
         Ok(self.lowered[&(power, level)].clone())

@@ -10,20 +10,31 @@ use std::sync::Arc;
 use comte_math::{Level, PrimeIndex, Scale};
 use comte_plan::{Conversion, Direction, Limb, Term};
 
-use super::{Builder, Cipher, Combination, Halves};
-use crate::Result;
+use super::{Builder, Cipher, Halves};
 use crate::circuit::Plain;
 
 impl Builder<'_> {
     /// Rescales halves over any primes to a level, where they have `scale`, and adds an offset.
     pub fn divide(&mut self, halves: &Halves, level: Level, scale: Scale, offset: Option<&Plain>) -> Cipher {
-        let target: Vec<PrimeIndex> = self.window(level).primes().collect();
-        if halves[0].iter().map(|&limb| self.plan.prime(limb)).eq(target.iter().copied()) {
+        if halves[0].iter().map(|&limb| self.plan.prime(limb)).eq(self.window(level).primes()) {
             return self.add(&[(Plain::Constant(1.0), &Cipher { halves: halves.clone(), level, scale })], offset);
         }
+        self.multiply_and_divide(halves, 1.0, level, scale, offset)
+    }
+
+    /// The same, after multiplying by an integer, which costs nothing more.
+    fn multiply_and_divide(
+        &mut self,
+        halves: &Halves,
+        factor: f64,
+        level: Level,
+        scale: Scale,
+        offset: Option<&Plain>,
+    ) -> Cipher {
+        let target: Vec<PrimeIndex> = self.window(level).primes().collect();
         let offset = offset.map(|plain| self.weights(plain, scale, 0, &target));
         let halves = [0, 1].map(|half| {
-            let parts = self.quotient_parts(&halves[half], &target);
+            let parts = self.quotient_parts(&halves[half], factor, &target);
             let limb = |(index, (kept, correction))| {
                 let correction = Term::scaled(1, self.plan.transform(Direction::Forward, correction));
                 let offset = offset.as_ref().filter(|_| half == 0).map(|weights| weights[index]);
@@ -39,13 +50,22 @@ impl Builder<'_> {
     }
 
     /// For each target prime, the term `x E/D` if `x` has that prime, and the coefficients of `v - sum y_i/d_i`.
-    pub(super) fn quotient_parts(&mut self, limbs: &[Limb], target: &[PrimeIndex]) -> Vec<(Option<Term>, Limb)> {
+    /// `E` includes the integer `factor`.
+    pub(super) fn quotient_parts(
+        &mut self,
+        limbs: &[Limb],
+        factor: f64,
+        target: &[PrimeIndex],
+    ) -> Vec<(Option<Term>, Limb)> {
         let parameters = self.parameters;
         let source: Vec<PrimeIndex> = limbs.iter().map(|&limb| self.plan.prime(limb)).collect();
         let entering: Vec<PrimeIndex> = target.iter().copied().filter(|prime| !source.contains(prime)).collect();
         let leaving: Vec<PrimeIndex> = source.iter().copied().filter(|prime| !target.contains(prime)).collect();
         let limb_of = |prime: PrimeIndex| source.iter().position(|&other| other == prime).map(|index| limbs[index]);
-        let multiplier = |prime| parameters.product(entering.iter().copied(), prime);
+        let multiplier = |prime| {
+            let q = parameters.ring().modulus(prime);
+            q.multiply(q.reduce_float(factor), parameters.product(entering.iter().copied(), prime))
+        };
         let mut inputs = Vec::new();
         for (&prime, limb) in leaving.iter().zip(leaving.iter().filter_map(|&prime| limb_of(prime))) {
             let coefficients = self.plan.transform(Direction::Inverse, limb);
@@ -91,16 +111,14 @@ impl Builder<'_> {
     }
 
     /// Multiplies by an integer and rescales to a lower level, landing as near to `scale` as an integer allows.
-    pub fn lower(&mut self, cipher: &Cipher, level: Level, scale: Scale) -> Result<Cipher> {
+    pub fn lower(&mut self, cipher: &Cipher, level: Level, scale: Scale) -> Cipher {
         let nearest = (level.0 + 1..cipher.level.0).find_map(|above| self.truncate(cipher, Level(above)));
         let mut source = nearest.unwrap_or_else(|| cipher.clone());
         if self.window(source.level).limbs() > self.window(source.level).intersection(self.window(level)).limbs() + 24 {
-            source = self.lower(&source, level + 1, scale)?;
+            source = self.lower(&source, level + 1, scale);
         }
-        let product =
-            source.scale * source.scale.boost_towards(scale * self.parameters.chain().ratio(source.level, level));
-        let mut combination = Combination::new(source.level, product);
-        combination.scaled.push((Plain::Constant(1.0), source));
-        self.combine(&combination, level)
+        let ratio = self.parameters.chain().ratio(source.level, level);
+        let factor = source.scale.boost_towards(scale * ratio);
+        self.multiply_and_divide(&source.halves, factor, level, source.scale * factor / ratio, None)
     }
 }

@@ -109,20 +109,20 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     /// A wire at a level and at that level's scale.
-    fn exact(&mut self, wire: Wire, level: Level) -> Result<Cipher> {
+    fn exact(&mut self, wire: Wire, level: Level) -> Cipher {
         let (cipher, scale) = (&self.wires[&wire], self.builder.parameters.scale(level));
         if cipher.level == level {
-            return Ok(cipher.clone());
+            return cipher.clone();
         }
         if !self.lowered.contains_key(&(wire, level)) {
-            self.lowered.insert((wire, level), Cipher { scale, ..self.builder.lower(cipher, level, scale)? });
+            self.lowered.insert((wire, level), Cipher { scale, ..self.builder.lower(cipher, level, scale) });
         }
-        Ok(self.lowered[&(wire, level)].clone())
+        self.lowered[&(wire, level)].clone()
     }
 
     /// A wire at a level, at any scale.
-    fn loose(&mut self, wire: Wire, level: Level) -> Result<Cipher> {
-        self.builder.truncate(&self.wires[&wire], level).map_or_else(|| self.exact(wire, level), Ok)
+    fn loose(&mut self, wire: Wire, level: Level) -> Cipher {
+        self.builder.truncate(&self.wires[&wire], level).unwrap_or_else(|| self.exact(wire, level))
     }
 
     fn node(&mut self, node: &Node) -> Result<Cipher> {
@@ -137,49 +137,46 @@ impl Lowering<'_> {
         match &node.op {
             Op::Input => Err(Error::Circuit("an input is not computed".into())),
             Op::Add { terms, offset } => {
-                let operands = terms.iter().map(|term| self.exact(term.1, level)).collect::<Result<Vec<_>>>()?;
+                let operands = terms.iter().map(|term| self.exact(term.1, level)).collect::<Vec<_>>();
                 let terms: Vec<_> = terms.iter().map(|term| Plain::Constant(term.0 as f64)).zip(&operands).collect();
                 Ok(self.builder.add(&terms, offset.as_ref()))
             }
             Op::Rotate { input, steps } => {
                 let automorphisms: Vec<_> =
                     steps.iter().map(|&steps| Galois::rotation(steps, parameters.log_degree())).collect();
-                let x = self.exact(*input, level)?;
+                let x = self.exact(*input, level);
                 self.builder.automorphisms(&x, &automorphisms)
             }
             Op::Conjugate { input } => {
-                let x = self.exact(*input, level)?;
+                let x = self.exact(*input, level);
                 self.builder.automorphisms(&x, &[Galois::conjugation(parameters.log_degree())])
             }
             Op::Multiply { products, scaled, offset } => {
                 let mut combination =
                     Combination { offset: offset.clone(), ..Combination::new(level, product_scale()) };
                 for &(weight, a, b) in products {
-                    combination.products.push((weight as f64, self.exact(a, level)?, self.exact(b, level)?));
+                    combination.products.push((weight as f64, self.exact(a, level), self.exact(b, level)));
                 }
                 for (plain, wire) in scaled {
-                    combination.scaled.push((plain.clone(), self.loose(*wire, level)?));
+                    combination.scaled.push((plain.clone(), self.loose(*wire, level)));
                 }
                 self.builder.combine(&combination, level - 1)
             }
             Op::Linear { terms, offset } => {
-                let terms = terms
-                    .iter()
-                    .map(|(wire, matrix)| Ok((self.loose(*wire, level)?, matrix)))
-                    .collect::<Result<Vec<_>>>()?;
+                let terms = terms.iter().map(|(wire, matrix)| (self.loose(*wire, level), matrix)).collect::<Vec<_>>();
                 self.builder.linear(&terms, product_scale(), level - 1, offset.as_ref())
             }
             Op::Polynomial { input, coefficients } => {
-                let mut x = self.loose(*input, level)?;
+                let mut x = self.loose(*input, level);
                 // A scale's deviation doubles with each squaring.
                 if (x.scale / parameters.scale(level)).bits().abs() * coefficients.len() as f64 > 2.0 {
-                    x = self.exact(*input, level)?;
+                    x = self.exact(*input, level);
                 }
                 let series = coefficients.iter().map(|plain| plain.as_ref().and_then(Plain::values)).collect();
                 self.builder.polynomial(&x, series, &|level| parameters.scale(level))
             }
             Op::Bootstrap { input, slots, real, bound } => {
-                let x = self.loose(*input, level)?;
+                let x = self.loose(*input, level);
                 crate::bootstrap::build(&mut self.builder, &x, *slots, *real, bound.ceil().max(1.0))
             }
         }

@@ -167,7 +167,7 @@ impl Node {
                 Op::Bootstrap { slots, bound, .. } => (
                     parameters.bootstrap_level() == Some(level)
                         && *slots <= parameters.slots()
-                        && (0.0..=parameters.capacity(level).min(1e15)).contains(bound),
+                        && (0.0..=parameters.bootstrap_bound()).contains(bound),
                     "is a bootstrap at a level, slot count or bound that the parameters do not allow",
                 ),
                 _ => (true, ""),

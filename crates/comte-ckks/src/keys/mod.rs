@@ -49,11 +49,11 @@ impl KeyKind {
 
     /// Its name in a message.
     pub fn describe(self, log_degree: u32) -> String {
-        let half = 1i64 << (log_degree - 2);
         match self {
             Self::Relinearization => "relinearization key".into(),
-            Self::Automorphism(exponent) => (1 - half..=half)
-                .find(|&steps| Galois::rotation(steps, log_degree).exponent() == exponent)
+            Self::Automorphism(_) => self
+                .galois(log_degree)
+                .and_then(|galois| galois.steps(log_degree))
                 .map_or("conjugation key".into(), |steps| format!("key for rotation by {steps}")),
             Self::ToSparse | Self::FromSparse(_) => "bootstrapping key".into(),
         }

@@ -153,6 +153,11 @@ impl Parameters {
         self.recipe().map(Recipe::input_level)
     }
 
+    /// The largest bound that a bootstrap takes without losing precision relative to it; 0 without a bootstrap.
+    pub fn bootstrap_bound(&self) -> f64 {
+        self.recipe().map_or(0.0, |recipe| recipe.largest_bound(self))
+    }
+
     /// The primes of a level.
     pub fn window(&self, level: Level) -> Window {
         self.chain().window(level)

@@ -1,0 +1,3 @@
+//! The public interface, as a user calls it.
+
+mod eager;
