@@ -1,0 +1,75 @@
+// What every kernel shares: the table of jobs, the order of launches, and the reading of permuted limbs.
+// Row blockIdx.y of the table is a block's job. Addresses, primes, constants and rotations are all data in it.
+
+constexpr u32 DEGREE = 1u << LOG_DEGREE;
+constexpr u32 ROW_WORDS = 4096;
+constexpr u32 ROWS = DEGREE / ROW_WORDS;
+
+struct Launch {
+  const uint4* jobs;  // entries of (buffer, offset in words, a, b)
+  u64* stamp;         // where the launch records when it began
+  const u64* bases;   // the address of each buffer, unless they all fit in inline_bases
+  u32 entries;        // for each job
+  u32 follows;        // it is not the first launch of its wave
+  u32 zero;           // see Prime
+  u64 inline_bases[INLINE_BASES];
+};
+
+// An entry with its address resolved, null for buffer 0. Each kernel gives `a` and `b` its own meanings.
+struct alignas(16) Entry {
+  u32* address;
+  u32 a, b;
+
+  // An operand's `a` says how it is read.
+  FUNCTION u32 galois() const { return a & 0x3ffff; }
+  FUNCTION u32 shift() const { return a >> 24; }
+  FUNCTION bool last_read() const { return a >> 18 & 1; }
+};
+
+// Copies the block's job to shared memory.
+FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) {
+  Entry* job = (Entry*)space;
+  for (u32 i = threadIdx.x; i < launch.entries; i += blockDim.x) {
+    const uint4 entry = __ldg(launch.jobs + blockIdx.y * launch.entries + i);
+    const u64 base = launch.bases ? __ldg(launch.bases + entry.x) : launch.inline_bases[entry.x];
+    job[i] = {(u32*)base + entry.y, entry.z, entry.w};
+  }
+  __syncthreads();
+  return job;
+}
+
+// Every block calls this once, before it writes anything or reads what the previous wave wrote. Older waves have
+// finished before a block starts, because a launch admits the next one only from here.
+FUNCTION void await_wave(const Launch& launch) {
+  if (!launch.follows) await_previous_launch();
+  admit_next_launch();
+  if ((threadIdx.x | blockIdx.x | blockIdx.y) == 0) *launch.stamp = nanoseconds();
+}
+
+// A launch that follows another in its wave ends after it, so that to wait for the last is to wait for all.
+FUNCTION void join_wave(const Launch& launch) {
+  if (launch.follows && threadIdx.x == 0 && blockIdx.x == gridDim.x - 1 && blockIdx.y == gridDim.y - 1)
+    await_previous_launch();
+}
+
+// The position that an automorphism reads `position` from. Aligned blocks of any size map to aligned blocks.
+FUNCTION u32 source_position(u32 position, u32 galois) {
+  return __brev(__brev(position | DEGREE) * galois) & (DEGREE - 1);
+}
+
+FUNCTION void swap_if(bool condition, u32& x, u32& y) {
+  const u32 first = condition ? y : x;
+  y = condition ? x : y;
+  x = first;
+}
+
+// Reorders the aligned block around `source` as the automorphism does, given that its first word comes from there.
+template <int WORDS>
+FUNCTION void permute(u32* x, u32 source, u32 galois) {
+  if constexpr (WORDS == 4) {
+    swap_if(source & 2, x[0], x[2]);
+    swap_if(source & 2, x[1], x[3]);
+    swap_if((source ^ (source ^ galois) >> 1) & 1, x[2], x[3]);
+  }
+  if constexpr (WORDS >= 2) swap_if(source & 1, x[0], x[1]);
+}

@@ -1,0 +1,228 @@
+// One or two sums over a row of 4,096 positions, with the row halves of transforms before and after.
+//
+// A thread holds 16 positions of each sum and works through the job's terms, so one kernel serves sums of any shape.
+// A transform is three rounds of four stages, with exchanges through shared memory. The last round would need a table
+// as long as the limb. Its twiddles are products of a power of z, which depends on the run of 256 points, and of one
+// of 128 constants; so the middle round multiplies point i of every 16 by z^i, and the constants are all that is left.
+//
+// Job: (forward twiddles, q, 1/q), (inverse twiddles, terms, terms that need no wait);
+//      for each of two sums (output, constant, -), (output after the inverse stages, first transform's exponent, -);
+//      for each term (operand, access, flags), (first factor, access, scale), (second factor, access, its quotient).
+
+constexpr int THREADS = 256;
+constexpr u32 TRANSFORM = 1, SCALE = 2, ADD = 4;  // a term's flags; ADD << 1 is for the second sum
+
+// The twiddles of a row, in 16-byte chunks. In memory the last round's come once, after those of the columns.
+constexpr int LAST = 0, FIRST = 128, MIDDLE = 136, TWIST = 264, TWIDDLES = 520, COLUMN_TWIDDLES = 16;
+
+// The exchange buffer is padded so that no access below has a bank conflict.
+constexpr int RUN = 304, EXCHANGE = 16 * RUN / 4;
+FUNCTION u32 padded(u32 position) { return position / 256 * RUN + position % 256 + position % 256 / 32 * 4; }
+
+// Outside a transform, a thread's 16 positions are four quads, 128 apart.
+FUNCTION u32 quad_position(int quad) { return threadIdx.x / 32 * 512 + threadIdx.x % 32 * 4 + quad * 128; }
+
+FUNCTION void read_quad(u32* x, const u32* source) {
+  const uint4 v = *(const uint4*)source;
+  x[0] = v.x, x[1] = v.y, x[2] = v.z, x[3] = v.w;
+}
+
+FUNCTION void write_quad(u32* target, const u32* x) { *(uint4*)target = make_uint4(x[0], x[1], x[2], x[3]); }
+
+// The four ways in which threads share out a row, as moves to and from the exchange buffer.
+enum Layout { BY_256, BY_16, ADJACENT, QUADS };
+
+template <Layout LAYOUT>
+FUNCTION u32* place(int i) {
+  const u32 t = threadIdx.x;
+  u32* buffer = (u32*)shared_memory;
+  if (LAYOUT == BY_256) return buffer + padded(t) + padded(256 * i);
+  if (LAYOUT == BY_16) return buffer + t / 16 * RUN + t % 16 + padded(16 * i);
+  if (LAYOUT == ADJACENT) return buffer + padded(16 * t) + i;
+  return buffer + padded(quad_position(0)) + padded(32 * i);
+}
+
+template <Layout LAYOUT>
+FUNCTION void put(const u32 (&x)[16]) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i)
+    if (LAYOUT < ADJACENT)
+      *place<LAYOUT>(i) = x[i];
+    else if (i % 4 == 0)
+      write_quad(place<LAYOUT>(i), x + i);
+}
+
+template <Layout LAYOUT>
+FUNCTION void take(u32 (&x)[16]) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i)
+    if (LAYOUT < ADJACENT)
+      x[i] = *place<LAYOUT>(i);
+    else if (i % 4 == 0)
+      read_quad(x + i, place<LAYOUT>(i));
+}
+
+FUNCTION void copy_twiddles(uint4* twiddles, const u32* table, u32 row, bool with_last) {
+  const uint4* last = (const uint4*)table + COLUMN_TWIDDLES + threadIdx.x;
+  const uint4* own = last + FIRST + row * (TWIDDLES - FIRST);
+  if (with_last && threadIdx.x < FIRST) start_copy(twiddles + threadIdx.x, last);
+  start_copy(twiddles + FIRST + threadIdx.x, own);
+  if (FIRST + THREADS + threadIdx.x < TWIDDLES) start_copy(twiddles + FIRST + THREADS + threadIdx.x, own + THREADS);
+}
+
+FUNCTION u32 source_row(u32 galois) { return source_position(blockIdx.x * ROW_WORDS, galois) / ROW_WORDS; }
+
+// Finishes the forward transform of the row that this block's row is permuted from. The result is lazy.
+FUNCTION void forward_row(u32 (&x)[16], Entry operand, const uint4* twiddles, Prime p) {
+  const u32 t = threadIdx.x, galois = operand.galois();
+  const u32* source = operand.address + source_row(galois) * ROW_WORDS + t;
+#pragma unroll
+  for (int i = 0; i < 16; ++i) load<1>(x + i, source + 256 * i, true);
+  await_copies();
+  __syncthreads();
+  if (DISCARD && t < 128) discard(source + 31 * t);
+  forward_stages<16, false>(x, twiddles[FIRST], [&](int n) { return twiddles[FIRST + n]; }, p);
+  put<BY_256>(x);
+  __syncthreads();
+  take<BY_16>(x);
+  forward_stages<16, true>(x, twiddles[TWIST + t], [&](int n) { return twiddles[MIDDLE + 16 * n + t / 16]; }, p);
+  put<BY_16>(x);
+  __syncwarp();
+  take<ADJACENT>(x);
+  forward_stages<16, false>(x, twiddles[LAST + t % 16], [&](int n) { return twiddles[LAST + 16 * n + t % 16]; }, p);
+  put<ADJACENT>(x);
+  if (galois == 1) {
+    __syncwarp();
+    take<QUADS>(x);
+    return;
+  }
+  __syncthreads();
+#pragma unroll
+  for (int quad = 0; quad < 4; ++quad) {
+    const u32 from = source_position(blockIdx.x * ROW_WORDS + quad_position(quad), galois);
+    read_quad(x + 4 * quad, (const u32*)shared_memory + padded(from & (ROW_WORDS - 4)));
+    permute<4>(x + 4 * quad, from, galois);
+  }
+}
+
+FUNCTION void inverse_row(u32* output, u32 (&x)[16], const uint4* twiddles, Prime p) {
+  const u32 t = threadIdx.x;
+  await_copies();
+  __syncthreads();
+  put<QUADS>(x);
+  __syncwarp();
+  take<ADJACENT>(x);
+  inverse_stages<16, false>(x, twiddles[LAST + t % 16], [&](int n) { return twiddles[LAST + 16 * n + t % 16]; }, p);
+  put<ADJACENT>(x);
+  __syncwarp();
+  take<BY_16>(x);
+  inverse_stages<16, true>(x, twiddles[TWIST + t], [&](int n) { return twiddles[MIDDLE + 16 * n + t / 16]; }, p);
+  put<BY_16>(x);
+  __syncthreads();
+  take<BY_256>(x);
+  inverse_stages<16, false>(x, twiddles[FIRST], [&](int n) { return twiddles[FIRST + n]; }, p);
+#pragma unroll
+  for (int i = 0; i < 16; ++i) store<1>(output + blockIdx.x * ROW_WORDS + t + 256 * i, x + i);
+}
+
+FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
+  const u32 first = blockIdx.x * ROW_WORDS + quad_position(0), galois = operand.galois();
+  if (operand.shift() > 0) {
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) x[i] = x[i + 1] = __ldg(operand.address + ((first + i / 4 * 128 + i % 4) >> operand.shift()));
+  } else if (galois != 1) {
+    u32 from[4];
+#pragma unroll
+    for (int quad = 0; quad < 4; ++quad) {
+      from[quad] = source_position(first + quad * 128, galois);
+      load<4>(x + 4 * quad, operand.address + (from[quad] & ~3));
+    }
+#pragma unroll
+    for (int quad = 0; quad < 4; ++quad) permute<4>(x + 4 * quad, from[quad], galois);
+  } else if (operand.last_read()) {
+#pragma unroll
+    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, operand.address + first + quad * 128, true);
+  } else {
+#pragma unroll
+    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, operand.address + first + quad * 128);
+  }
+}
+
+// Half a block prefetches one entry's row, and the other half the next one's.
+FUNCTION void prefetch_two(const Entry* entries, const Entry* end) {
+  const Entry* entry = entries + threadIdx.x / 128;
+  if (entry < end && entry->address && entry->shift() == 0)
+    prefetch(entry->address + source_row(entry->galois()) * ROW_WORDS + threadIdx.x % 128 * 32);
+}
+
+KERNEL(rows, THREADS, BLOCKS) {
+  uint4* forward_twiddles = shared_memory + (FORWARD || INVERSE ? EXCHANGE : 0);
+  uint4* inverse_twiddles = forward_twiddles + (FORWARD ? TWIDDLES : 0);
+  const Entry* job = resolve_job(launch, inverse_twiddles + (INVERSE ? TWIDDLES : 0));
+  const Prime p = {job[0].a, job[0].b, launch.zero};
+  const Entry *terms = job + 6, *end = terms + 3 * job[1].a, *awaited = terms + 3 * job[1].b;
+  // The row whose forward twiddles are in shared memory.
+  u32 twiddled = job[0].address ? source_row(job[3].a) : 0;
+  if (FORWARD && job[0].address) copy_twiddles(forward_twiddles, job[0].address, twiddled, true);
+  if (INVERSE && job[1].address) copy_twiddles(inverse_twiddles, job[1].address, blockIdx.x, true);
+
+  u32 sums[SUMS][16];
+#pragma unroll
+  for (int i = 0; i < 16 * SUMS; ++i) sums[i / 16][i % 16] = job[2 + i / 16 * 2].a;
+
+  for (const Entry* term = terms;; term += 3) {
+    if (PREFETCH) {
+      if (PREFETCH == 1 || term == terms) prefetch_two(term + 1, end);
+      prefetch_two(term + 3, PREFETCH == 1 && term < end - 3 ? term + 4 : end);
+      if (PREFETCH == 2) prefetch_two(term + 5, term < end - 3 ? term + 6 : end);
+    }
+    if (term == awaited) await_wave(launch);
+    if (term == end) break;
+    const u32 flags = term->b;
+    u32 x[16], y[EAGER_FACTORS ? SUMS : 1][16];
+#pragma unroll
+    for (int sum = 0; sum < SUMS * EAGER_FACTORS; ++sum)
+      if (term[1 + sum].address) read_operand(y[sum], term[1 + sum]);
+    if (FORWARD && flags & TRANSFORM) {
+      if (const u32 row = source_row(term->galois()); row != twiddled) {
+        __syncthreads();
+        copy_twiddles(forward_twiddles, job[0].address, twiddled = row, false);
+      }
+      forward_row(x, *term, forward_twiddles, p);
+    } else {
+      read_operand(x, *term);
+    }
+    if (!EAGER_FACTORS && term[1].address) read_operand(y[0], term[1]);
+    if (flags & SCALE) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) x[i] = p.times(x[i], make_uint2(term[1].b, term[2].b));
+    }
+#pragma unroll
+    for (int sum = 0; sum < SUMS; ++sum) {
+      if (term[1 + sum].address) {
+        // The term's constant, wherever it was applied, includes the Montgomery factor.
+        u32(&factor)[16] = y[EAGER_FACTORS ? sum : 0];
+        if (!EAGER_FACTORS && sum > 0) read_operand(factor, term[1 + sum]);
+#pragma unroll
+        for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.montgomery((u64)x[i] * factor[i])));
+      } else if (flags & ADD << sum) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.reduce(x[i])));
+      }
+    }
+  }
+
+#pragma unroll
+  for (int sum = 0; sum < SUMS; ++sum)
+    if (u32* output = job[2 + 2 * sum].address) {
+#pragma unroll
+      for (int quad = 0; quad < 4; ++quad) store<4>(output + blockIdx.x * ROW_WORDS + quad_position(quad), sums[sum] + 4 * quad);
+    }
+#pragma unroll 1
+  for (int sum = 0; sum < SUMS * INVERSE; ++sum) {
+    if (u32* output = job[3 + 2 * sum].address) inverse_row(output, sums[0], inverse_twiddles, p);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) sums[0][i] = sums[SUMS - 1][i];
+  }
+  join_wave(launch);
+}

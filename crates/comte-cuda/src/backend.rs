@@ -1,0 +1,115 @@
+//! The back end as other crates see it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use comte_plan::{Backend, BackendError, Buffer, Executable, MemoryUse, Passes, Plan};
+
+use crate::cache::Cache;
+use crate::device::Device;
+use crate::driver::Driver;
+use crate::engine::Engine;
+use crate::executable::{Prepared, owned};
+use crate::gpu::Gpu;
+use crate::nvrtc::Nvrtc;
+use crate::{DeviceInfo, ProfileRow, Result, Tuning, lock, tuner};
+
+/// How to use a GPU.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The passes that plans go through.
+    pub passes: Passes,
+    /// The most bytes that buffers, tables and the work space may take.
+    pub memory_limit: Option<u64>,
+    /// The folder of compiled kernels and tuned settings. By default `$COMTE_CACHE`, or else the user's cache folder.
+    pub cache: Option<PathBuf>,
+    /// By default, what [`Cuda::tune`] last found for this kind of GPU, if it has run.
+    pub tuning: Option<Tuning>,
+}
+
+/// One GPU. Clones share it, and each other's buffers.
+#[derive(Clone)]
+pub struct Cuda {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) cache: Cache,
+    pub(crate) tuning: Tuning,
+    passes: Passes,
+}
+
+impl Cuda {
+    /// Opens a GPU, or says what is missing and how to get it.
+    pub fn new(ordinal: usize, options: Options) -> Result<Self> {
+        Ok(Self::on(Box::new(Gpu::open(ordinal, Cache::new(options.cache.clone()))?), options))
+    }
+
+    pub(crate) fn on(device: Box<dyn Device>, options: Options) -> Self {
+        let cache = Cache::new(options.cache);
+        let tuning = options.tuning.or_else(|| tuner::cached(&cache, device.info())).unwrap_or_default();
+        Self { engine: Engine::new(device, options.memory_limit).into(), cache, tuning, passes: options.passes }
+    }
+
+    /// The same GPU, preparing plans in another way.
+    pub fn with(&self, passes: Passes, tuning: Tuning) -> Self {
+        Self { passes, tuning, ..self.clone() }
+    }
+
+    /// From now on, each run waits for its plan and records the time of its launches.
+    pub fn start_profile(&self) {
+        lock(&self.engine.queue).profile = Some(Vec::new());
+    }
+
+    /// Ends the profile. The rows are in the order in which they first ran.
+    pub fn finish_profile(&self) -> Result<Vec<ProfileRow>> {
+        lock(&self.engine.queue).profile.take().ok_or_else(|| BackendError::Device("no profile was started".into()))
+    }
+}
+
+impl Backend for Cuda {
+    fn name(&self) -> String {
+        self.engine.device().info().name.clone()
+    }
+
+    fn upload(&self, words: Vec<u32>) -> Result<Buffer> {
+        Ok(Buffer::new(self.engine.memory.upload(&words)?, words.len()))
+    }
+
+    fn download(&self, buffer: &Buffer) -> Result<Vec<u32>> {
+        let mut words = vec![0; buffer.words()];
+        self.engine.device().read(owned(&self.engine, buffer.storage()?)?.address, &mut words)?;
+        Ok(words)
+    }
+
+    fn prepare(&self, plan: Plan) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(Prepared::new(&self.engine, plan, self.passes, &self.tuning)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.engine.device().synchronize()
+    }
+
+    fn memory(&self) -> MemoryUse {
+        self.engine.memory.usage()
+    }
+}
+
+/// What this machine has. Each error gives the cause and the remedy.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// The newest CUDA that the driver runs.
+    pub driver: std::result::Result<String, String>,
+    /// The GPUs, by ordinal.
+    pub devices: Vec<DeviceInfo>,
+    /// NVRTC's version and path.
+    pub nvrtc: std::result::Result<String, String>,
+}
+
+/// Looks for the driver, GPUs and NVRTC.
+pub fn probe() -> Probe {
+    let found = Driver::get().and_then(|driver| Ok((driver.version()?, driver.devices()?)));
+    let nvrtc = Nvrtc::get().map(|nvrtc| format!("{} ({})", nvrtc.version_text(), nvrtc.path.display()));
+    Probe {
+        driver: found.as_ref().map(|((major, minor), _)| format!("CUDA {major}.{minor}")).map_err(ToString::to_string),
+        devices: found.into_iter().flat_map(|(_, devices)| devices).map(|(_, info)| info).collect(),
+        nvrtc: nvrtc.map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,191 @@
+//! Turns a schedule into what the kernels read: a table of jobs for each launch, and the conversions' constants.
+//! Each kernel's source describes its job. No address is fixed here: an entry is a buffer's number and an offset.
+
+mod columns;
+mod convert;
+mod matrix;
+mod rows;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use comte_math::PrimeIndex;
+use comte_plan::task::Work;
+use comte_plan::{Direction, Launch, Limb, Operand, Place, Schedule};
+
+use crate::device::Shape;
+use crate::kernel::{Family, Kernel};
+use crate::tuning::{Setting, Tuning};
+use crate::twiddles::{self, Chunk, Tree};
+
+/// The numbers of the buffers. Buffer 0 is null, and the plan's outputs follow its inputs.
+const WORK_SPACE: u32 = 1;
+const PROGRAM: u32 = 2;
+const TWIDDLES: u32 = 3;
+pub(crate) const FIRST_INPUT: u32 = 4;
+
+/// The most jobs in a grid.
+const MAX_JOBS: usize = 65_535;
+
+/// A buffer, an offset in words, and two words whose meaning is the kernel's.
+#[derive(Clone, Copy, Default)]
+struct Entry([u32; 4]);
+
+impl Entry {
+    fn words(a: u32, b: u32) -> Self {
+        Self([0, 0, a, b])
+    }
+
+    fn with(self, a: u32, b: u32) -> Self {
+        Self([self.0[0], self.0[1], a, b])
+    }
+
+    fn with_b(self, b: u32) -> Self {
+        self.with(self.0[2], b)
+    }
+}
+
+/// The jobs of one launch.
+struct Jobs {
+    family: Family,
+    constants: Vec<(&'static str, u32)>,
+    jobs: Vec<Vec<Entry>>,
+    blocks: usize,
+    threads: usize,
+    /// Beyond what holds the job.
+    shared_bytes: usize,
+}
+
+/// A launch, but for its addresses.
+pub(crate) struct Encoded {
+    /// Its position in the schedule.
+    pub index: usize,
+    pub kernel: Kernel,
+    pub shape: Shape,
+    /// Where its jobs are in the program, in words.
+    pub offset: usize,
+    pub entries: u32,
+    pub follows: bool,
+}
+
+/// An encoded schedule.
+pub(crate) struct Program {
+    pub launches: Vec<Encoded>,
+    pub chunks: Vec<Chunk>,
+}
+
+struct Encoder<'a> {
+    schedule: &'a Schedule,
+    tuning: &'a Tuning,
+    first_output: u32,
+    chunks: Vec<Chunk>,
+    /// The constant of the term that finishes each forward transform, which its column half applies for free.
+    scales: HashMap<Limb, u32>,
+    trees: HashMap<(PrimeIndex, Direction), (Tree, Vec<Chunk>)>,
+    conversions: HashMap<convert::Key, Range<usize>>,
+}
+
+/// Encodes the schedule of a plan with that many inputs.
+pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning) -> Program {
+    let mut encoder = Encoder {
+        schedule,
+        tuning,
+        first_output: FIRST_INPUT + inputs as u32,
+        chunks: Vec::new(),
+        scales: rows::forward_scales(schedule),
+        trees: HashMap::new(),
+        conversions: HashMap::new(),
+    };
+    let (mut launches, mut wave) = (Vec::new(), None);
+    for (index, launch) in schedule.launches.iter().enumerate() {
+        let Jobs { family, constants, jobs, blocks, threads, shared_bytes } = encoder.jobs(launch);
+        let kernel = kernel(family, constants, schedule.ring.log_degree(), tuning);
+        let entries = jobs.iter().map(Vec::len).max().unwrap_or(0);
+        for jobs in jobs.chunks(MAX_JOBS) {
+            let offset = 4 * encoder.chunks.len();
+            for job in jobs {
+                encoder.chunks.extend((0..entries).map(|index| job.get(index).copied().unwrap_or_default().0));
+            }
+            let shared_bytes = (shared_bytes + entries * size_of::<Entry>()) as u32;
+            let shape = Shape { blocks: blocks as u32, jobs: jobs.len() as u32, threads: threads as u32, shared_bytes };
+            let follows = wave.replace(launch.wave) == Some(launch.wave);
+            launches.push(Encoded { index, kernel: kernel.clone(), shape, offset, entries: entries as u32, follows });
+        }
+    }
+    Program { launches, chunks: encoder.chunks }
+}
+
+/// Adds the constants that all kernels take.
+pub(crate) fn kernel(
+    family: Family,
+    mut constants: Vec<(&'static str, u32)>,
+    log_degree: u32,
+    tuning: &Tuning,
+) -> Kernel {
+    constants.extend([
+        ("LOG_DEGREE", log_degree),
+        ("EVICTION_HINTS", tuning[Setting::EvictionHints]),
+        ("WIDE_ADDS", tuning[Setting::WideAdds]),
+    ]);
+    Kernel { family, constants, carveout: tuning[Setting::Carveout] }
+}
+
+/// The tasks of a launch, which are all of one kind.
+macro_rules! tasks {
+    ($launch:expr, $kind:path) => {
+        &$launch
+            .tasks
+            .iter()
+            .filter_map(|work| if let $kind(task) = work { Some(task) } else { None })
+            .collect::<Vec<_>>()
+    };
+}
+
+impl Encoder<'_> {
+    fn jobs(&mut self, launch: &Launch) -> Jobs {
+        match launch.tasks[0] {
+            Work::Rows(_) => self.rows(tasks!(launch, Work::Rows), launch.wave),
+            Work::Columns(_) => self.columns(tasks!(launch, Work::Columns)),
+            Work::Convert(_) => self.convert(tasks!(launch, Work::Convert)),
+            Work::Matrix(_) => self.matrix(tasks!(launch, Work::Matrix)),
+        }
+    }
+
+    fn limb(&self, limb: Limb) -> Entry {
+        let (buffer, offset) = match self.schedule.place(limb) {
+            Place::Input { buffer, offset } => (FIRST_INPUT + buffer, offset as u32),
+            Place::Output { buffer, offset } => (self.first_output + buffer, offset as u32),
+            Place::Slot(slot) => (WORK_SPACE, slot << self.schedule.ring.log_degree()),
+        };
+        Entry([buffer, offset, 0, 0])
+    }
+
+    fn optional(&self, limb: Option<Limb>) -> Entry {
+        limb.map(|limb| self.limb(limb)).unwrap_or_default()
+    }
+
+    /// A limb, and how to read it: see `Entry` in job.cuh.
+    fn operand(&self, operand: Operand, last_read: bool) -> Entry {
+        let shift = self.schedule.info(operand.limb).shift;
+        self.limb(operand.limb)
+            .with(operand.galois.exponent() | u32::from(last_read && shift == 0) << 18 | shift << 24, 0)
+    }
+
+    fn twiddles(&self, prime: PrimeIndex, direction: Direction) -> Entry {
+        Entry([TWIDDLES, twiddles::offset(&self.schedule.ring, prime, direction) as u32, 0, 0])
+    }
+
+    /// A limb's tree, and the chunks of its column stages.
+    fn tree(&mut self, limb: Limb, direction: Direction) -> &(Tree, Vec<Chunk>) {
+        let prime = self.schedule.info(limb).prime;
+        self.trees.entry((prime, direction)).or_insert_with(|| {
+            let tree = Tree::new(&self.schedule.ring, prime, direction);
+            let chunks = tree.column_chunks();
+            (tree, chunks)
+        })
+    }
+
+    fn scale(&self, halfway: Limb) -> u32 {
+        self.scales.get(&halfway).copied().unwrap_or(1)
+    }
+}

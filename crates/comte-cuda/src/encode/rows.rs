@@ -1,0 +1,107 @@
+//! Jobs for rows.cu.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use comte_math::Modulus;
+use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows, Work};
+use comte_plan::{Direction, Limb, Operand, Schedule};
+
+use super::{Encoder, Entry, Jobs};
+use crate::kernel::Family;
+use crate::tuning::Setting;
+
+const EXCHANGE_BYTES: usize = 16 * 304 * 4;
+const TWIDDLE_BYTES: usize = 520 * 16;
+
+/// A term's flags.
+const TRANSFORM: u32 = 1;
+const SCALE: u32 = 2;
+const ADD: u32 = 4;
+
+/// What a term's operand must be multiplied by: a product is reduced by Montgomery's method.
+fn scale(term: &RowTerm, q: Modulus) -> u32 {
+    if matches!(term.action, Action::Multiply(_)) { q.to_montgomery(term.constant) } else { term.constant }
+}
+
+/// The scale of each halfway limb that a term finishes.
+pub(super) fn forward_scales(schedule: &Schedule) -> HashMap<Limb, u32> {
+    let tasks = schedule.launches.iter().flat_map(|launch| &launch.tasks);
+    let terms = tasks.flat_map(|work| if let Work::Rows(rows) = work { &rows.terms[..] } else { &[] });
+    let entry = |term: &RowTerm| (term.operand.limb, scale(term, schedule.modulus(term.operand.limb)));
+    terms.filter(|term| term.forward).map(entry).collect()
+}
+
+fn forwards(rows: &Rows) -> usize {
+    rows.terms.iter().filter(|term| term.forward).count()
+}
+
+fn inverses(rows: &Rows) -> usize {
+    rows.results.iter().filter(|result| result.inverse.is_some()).count()
+}
+
+impl Encoder<'_> {
+    pub(super) fn rows(&self, tasks: &[&Rows], wave: usize) -> Jobs {
+        // The longest jobs start first, and those of one prime run together, as they share twiddles and operands.
+        let mut tasks = tasks.to_vec();
+        tasks.sort_by_key(|rows| (Reverse(forwards(rows) + inverses(rows)), rows.prime));
+        let sums = tasks.iter().map(|rows| rows.results.len() as u32).max().unwrap_or(1);
+        let [forward, inverse] = [forwards, inverses].map(|count| tasks.iter().any(|rows| count(rows) > 0));
+        let blocks = self.tuning[if sums == 2 { Setting::PairBlocks } else { Setting::SingleBlocks }];
+        let transforms = usize::from(forward) + usize::from(inverse);
+        Jobs {
+            family: Family::Rows,
+            constants: vec![
+                ("SUMS", sums),
+                ("FORWARD", forward.into()),
+                ("INVERSE", inverse.into()),
+                ("BLOCKS", blocks),
+                ("EAGER_FACTORS", (blocks == 2).into()),
+                ("PREFETCH", self.tuning[Setting::RowPrefetch]),
+                ("DISCARD", self.tuning[Setting::Discard]),
+            ],
+            jobs: tasks.iter().map(|rows| self.row_job(rows, wave)).collect(),
+            blocks: self.schedule.ring.degree() / ROW_WORDS,
+            threads: 256,
+            shared_bytes: transforms.min(1) * EXCHANGE_BYTES + transforms * TWIDDLE_BYTES,
+        }
+    }
+
+    fn row_job(&self, rows: &Rows, wave: usize) -> Vec<Entry> {
+        let q = self.schedule.ring.modulus(rows.prime);
+        let recent =
+            |operand: Operand| self.schedule.life(operand.limb).written.is_some_and(|written| written + 1 == wave);
+        let waits = |term: &RowTerm| self.tuning[Setting::EarlyTerms] == 0 || term.operands().any(recent);
+        let mut terms = rows.terms.clone();
+        terms.sort_by_key(waits);
+        let early = terms.iter().filter(|term| !waits(term)).count();
+        let first_transform = terms.iter().find(|term| term.forward).map_or(1, |term| term.operand.galois.exponent());
+        let twiddles =
+            |needed, direction| if needed > 0 { self.twiddles(rows.prime, direction) } else { Entry::default() };
+        let mut job = vec![
+            twiddles(forwards(rows), Direction::Forward).with(q.value(), q.word_inverse()),
+            twiddles(inverses(rows), Direction::Inverse).with(terms.len() as u32, early as u32),
+        ];
+        for result in &rows.results {
+            job.push(self.optional(result.output).with(result.constant, 0));
+            job.push(self.optional(result.inverse).with(first_transform, 0));
+        }
+        job.resize(6, Entry::default());
+        let operand =
+            |operand: Operand| self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
+        for term in &terms {
+            let scale = if term.forward { 1 } else { scale(term, q) };
+            let mut flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE;
+            if let Action::Add([first, second]) = term.action {
+                flags += (u32::from(first) + 2 * u32::from(second)) * ADD;
+            }
+            let [first, second] = term.factors().map(|factor| factor.map(operand).unwrap_or_default());
+            job.extend([
+                operand(term.operand).with_b(flags),
+                first.with_b(scale),
+                second.with_b(q.shoup_quotient(scale)),
+            ]);
+        }
+        job
+    }
+}
