@@ -40,20 +40,24 @@ impl Coefficients {
         Ok(Self { mantissas, exponent: exponent as u64 })
     }
 
-    /// Whether the mantissas are the coefficients themselves.
-    pub fn is_small(&self) -> bool {
-        self.exponent == 0
+    /// The same polynomial with all `degree` coefficients.
+    pub fn widened(self, degree: usize) -> Self {
+        let (gap, mut mantissas) = (degree / self.mantissas.len(), Zeroizing::new(vec![0; degree]));
+        mantissas.iter_mut().step_by(gap).zip(self.mantissas.iter()).for_each(|(wide, &value)| *wide = value);
+        Self { mantissas, ..self }
+    }
+
+    /// Adds them to as many residues in coefficient form.
+    pub fn add_to(&self, parameters: &Parameters, prime: PrimeIndex, limb: &mut [u32]) {
+        let power = parameters.ring().modulus(prime).power(2, self.exponent);
+        parameters.arithmetic().reduce_add(prime, limb, &self.mantissas, power);
     }
 
     /// Writes their `2n` residues in evaluation form.
     pub fn write(&self, parameters: &Parameters, prime: PrimeIndex, limb: &mut [u32]) {
-        let (arithmetic, q) = (parameters.arithmetic(), parameters.ring().modulus(prime));
-        arithmetic.reduce(prime, limb, &self.mantissas);
-        arithmetic.forward(prime, limb);
-        if !self.is_small() {
-            let unscaled = Zeroizing::new(limb.to_vec());
-            arithmetic.scale_add(prime, limb, &unscaled, q.subtract(q.power(2, self.exponent), 1));
-        }
+        limb.fill(0);
+        self.add_to(parameters, prime, limb);
+        parameters.arithmetic().forward(prime, limb);
     }
 }
 
@@ -80,16 +84,15 @@ pub(crate) fn compose(
     let length = first[0].len();
     let mut limbs = first.drain(..).chain(primes.iter().skip(4).map(|&prime| residues(prime)));
     let mut digits: Vec<Zeroizing<Vec<i64>>> = Vec::new();
-    let (mut reduced, mut digit) = (Zeroizing::new(vec![0; length]), Zeroizing::new(vec![0; length]));
+    let mut digit = Zeroizing::new(vec![0; length]);
     for (index, (&prime, limb)) in primes.iter().zip(&mut limbs).enumerate() {
         let q = ring.modulus(prime);
         let inverse = q.invert(parameters.product(primes[..index].iter().copied(), prime));
         digit.fill(0);
         arithmetic.scale_add(prime, &mut digit, &limb, inverse);
         for (place, lower) in digits.iter().enumerate() {
-            arithmetic.reduce(prime, &mut reduced, lower);
             let weight = q.multiply(inverse, parameters.product(primes[..place].iter().copied(), prime));
-            arithmetic.scale_add(prime, &mut digit, &reduced, q.negate(weight));
+            arithmetic.reduce_add(prime, &mut digit, lower, q.negate(weight));
         }
         if index > 0 && digit.iter().fold(0, |any, word| any | word) == 0 {
             break;

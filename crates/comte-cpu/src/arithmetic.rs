@@ -57,7 +57,13 @@ impl Arithmetic {
     /// The residues of values of magnitude under 2^62.
     pub fn reduce(&self, prime: PrimeIndex, out: &mut [u32], values: &[i64]) {
         assert_eq!(values.len(), out.len());
-        self.update(prime, out, Update::Reduce(values));
+        self.update(prime, out, Update::Reduce { values, constant: 1, keep: false });
+    }
+
+    /// `total += constant values`, for values of magnitude under 2^62.
+    pub fn reduce_add(&self, prime: PrimeIndex, total: &mut [u32], values: &[i64], constant: u32) {
+        assert_eq!(values.len(), total.len());
+        self.update(prime, total, Update::Reduce { values, constant, keep: true });
     }
 
     fn transform(&self, prime: PrimeIndex, direction: Direction, words: &mut [u32], scale: u32) {

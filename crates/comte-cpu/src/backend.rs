@@ -7,7 +7,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::InstructionSet;
 use crate::executable::{Prepared, Scratch, lock};
-use crate::memory::{Pool, Storage};
+use crate::memory::{Pool, Storage, ask_for_huge_pages};
 use crate::tables::Tables;
 
 const MAX_THREADS: usize = 1024;
@@ -63,9 +63,10 @@ impl Backend for Cpu {
     }
 
     fn download(&self, buffer: &Buffer) -> Result<Vec<u32>, BackendError> {
-        let (storage, mut words): (&Storage, _) = (buffer.storage()?, Vec::new());
+        let (storage, mut words): (&Storage, Vec<u32>) = (buffer.storage()?, Vec::new());
         assert!(buffer.words() <= storage.len());
         words.try_reserve_exact(buffer.words()).map_err(|_| self.machine.pool.exhausted(4 * buffer.words() as u64))?;
+        ask_for_huge_pages(words.as_mut_ptr().cast(), 4 * buffer.words());
         // SAFETY: a buffer's words have all been written, and never change.
         words.extend_from_slice(unsafe { std::slice::from_raw_parts(storage.address(), buffer.words()) });
         Ok(words)

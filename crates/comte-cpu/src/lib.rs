@@ -18,3 +18,4 @@ mod tables;
 pub use arithmetic::Arithmetic;
 pub use backend::Cpu;
 pub use lanes::InstructionSet;
+pub use memory::zeroed_words;

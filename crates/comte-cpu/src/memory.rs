@@ -18,6 +18,27 @@ const SLACK: u64 = 128 << 20;
 /// The bytes in a huge page. Smaller requests are not worth asking the operating system about.
 const HUGE_PAGE: usize = 2 << 20;
 
+/// Zeros for a key, a ciphertext or constants. Where the system has huge pages they are filled several times as fast
+/// as a plain vector, since most of that time goes on page faults.
+pub fn zeroed_words(length: usize) -> Vec<u32> {
+    let mut words = vec![0; length];
+    ask_for_huge_pages(words.as_mut_ptr().cast(), 4 * length);
+    words
+}
+
+/// Advises huge pages for those that lie wholly within an allocation. A refusal does no harm.
+pub(crate) fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    let skipped = start.align_offset(HUGE_PAGE);
+    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the advice changes no content.
+        unsafe {
+            libc::madvise(start.wrapping_add(skipped).cast(), whole, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
 /// Uninitialised words on the heap.
 struct Block {
     words: NonNull<u32>,
@@ -39,11 +60,7 @@ impl Block {
         let layout = Layout::from_size_align(Self::bytes(words), if huge { HUGE_PAGE } else { 4 * LINE }).ok()?;
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
-        #[cfg(target_os = "linux")]
-        if huge {
-            // SAFETY: the range is ours, and the advice changes no content. It may be refused, at no harm.
-            unsafe { libc::madvise(start.as_ptr().cast(), layout.size(), libc::MADV_HUGEPAGE) };
-        }
+        ask_for_huge_pages(start.as_ptr(), layout.size());
         Some(Self { words: start.cast(), layout })
     }
 }

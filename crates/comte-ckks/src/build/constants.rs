@@ -42,7 +42,7 @@ impl Constants {
     }
 
     pub fn encode(&self, parameters: &Parameters, arguments: &[&[Complex]]) -> Result<Vec<u32>> {
-        let mut words = vec![0; self.words];
+        let mut words = comte_cpu::zeroed_words(self.words);
         let (mut rest, mut regions) = (words.as_mut_slice(), Vec::new());
         for entry in self.entries.iter().rev() {
             let region;

@@ -56,28 +56,28 @@ impl KeyMaker<'_> {
             KeyKind::ToSparse => (&self.key.secret, &self.sparse),
             KeyKind::FromSparse(_) => (&self.sparse, &self.key.secret),
         };
-        let add_message = |prime: PrimeIndex, limb: &mut [u32]| {
+        let add_message = |prime: PrimeIndex, limb: &mut [u32], message: &mut [u32]| {
             let negated = from.negated(prime);
             let p = parameters.product(parameters.auxiliary(spec.gadget.auxiliary).primes(), prime);
-            let mut message = Zeroizing::new(vec![0; degree]);
             if spec.kind == KeyKind::Relinearization {
-                arithmetic.multiply_add(prime, &mut message, negated, negated);
-                arithmetic.scale_add(prime, limb, &message, p);
+                message.fill(0);
+                arithmetic.multiply_add(prime, message, negated, negated);
+                arithmetic.scale_add(prime, limb, message, p);
             } else {
                 message.iter_mut().zip(&sources).for_each(|(word, &source)| *word = negated[source as usize]);
-                arithmetic.scale_add(prime, limb, &message, parameters.ring().modulus(prime).negate(p));
+                arithmetic.scale_add(prime, limb, message, parameters.ring().modulus(prime).negate(p));
             }
         };
         let (seed, primes) = (sampler.seed(), spec.gadget.primes(parameters));
-        let mut words = vec![0; spec.stored_words(parameters)];
+        let mut words = comte_cpu::zeroed_words(spec.stored_words(parameters));
         for (digit, (own, words)) in spec.gadget.digits().zip(words.chunks_mut(primes.len() * degree)).enumerate() {
             let error = sampler.errors(degree);
             words.par_chunks_mut(degree).zip(&primes).for_each_init(
-                || vec![0; degree],
-                |mask, (limb, &prime)| {
-                    to.sample(&error, &seed, digit, prime, limb, mask);
+                || Zeroizing::new(vec![0; degree]),
+                |scratch, (limb, &prime)| {
+                    to.sample(&error, &seed, digit, prime, limb, scratch);
                     if own.position(prime).is_some() {
-                        add_message(prime, limb);
+                        add_message(prime, limb, scratch);
                     }
                 },
             );

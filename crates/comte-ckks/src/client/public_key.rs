@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use comte_cpu::zeroed_words;
 use comte_math::{Complex, Level, PrimeIndex};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::secret_key::{Message, transformed};
+use super::secret_key::message;
 use super::{Sampler, SecretKey};
 use crate::ciphertext::check_residues;
 use crate::keys::KeySetId;
@@ -35,7 +36,7 @@ impl SecretKey {
         let (parameters, mut sampler) = (self.parameters().clone(), self.sampler()?);
         let (primes, degree) = (key_primes(&parameters), parameters.degree());
         let (seed, error) = (sampler.seed(), sampler.errors(degree));
-        let [mut b, mut a] = [(); 2].map(|()| vec![0; primes.len() * degree]);
+        let [mut b, mut a] = [(); 2].map(|()| zeroed_words(primes.len() * degree));
         let limbs = b.par_chunks_mut(degree).zip(a.par_chunks_mut(degree)).zip(primes);
         limbs.for_each(|((b, a), prime)| self.secret.sample(&error, &seed, 0, prime, b, a));
         Ok(PublicKey { parameters, key_set: self.key_set(), seed, halves: [b, a] })
@@ -52,7 +53,7 @@ impl PublicKey {
     pub fn from_parts(parameters: Arc<Parameters>, key_set: KeySetId, seed: Seed, words: Vec<u32>) -> Result<Self> {
         let primes = key_primes(&parameters);
         check_residues("a public key", &parameters, &primes, &words)?;
-        let mut mask = vec![0; words.len()];
+        let mut mask = zeroed_words(words.len());
         let limbs = mask.par_chunks_mut(parameters.degree()).zip(primes);
         limbs.for_each(|(limb, prime)| seed.expand(0, parameters.ring().modulus(prime), limb));
         Ok(Self { parameters, key_set, seed, halves: [words, mask] })
@@ -81,43 +82,43 @@ impl PublicKey {
     /// Encrypts a power-of-two number of values, which repeat to fill the slots.
     pub fn encrypt(&self, values: &[Complex], level: Level) -> Result<Ciphertext> {
         let parameters = &self.parameters;
-        let message = Message::new(parameters, values, level)?;
+        let message = message(parameters, values, level)?;
         let (degree, arithmetic, key_primes) = (parameters.degree(), parameters.arithmetic(), key_primes(parameters));
         let mut sampler = Sampler::new()?;
         let ephemeral = sampler.ternary(degree);
-        let randomised = |prime: PrimeIndex| {
-            let at = key_primes.partition_point(|&other| other < prime) * degree;
-            let mut factor = Zeroizing::new(vec![0; degree]);
-            transformed(parameters, prime, &ephemeral, &mut factor);
-            self.halves.each_ref().map(|half| {
-                let mut limb = Zeroizing::new(vec![0; degree]);
-                arithmetic.multiply_add(prime, &mut limb, &half[at..][..degree], &factor);
-                limb
-            })
+        let key = |half: usize, prime: PrimeIndex| {
+            &self.halves[half][key_primes.partition_point(|&other| other < prime) * degree..][..degree]
+        };
+        let scaled_ephemeral = |prime: PrimeIndex, constant: u32, limb: &mut [u32]| {
+            limb.fill(0);
+            arithmetic.reduce_add(prime, limb, &ephemeral, constant);
+            arithmetic.forward(prime, limb);
         };
         // For each half, the error less the centred remainder of (key * ephemeral + error) modulo p.
-        let last = key_primes[key_primes.len() - 1];
-        let p = parameters.ring().modulus(last);
-        let corrections = randomised(last).map(|mut limb| {
-            let (mut error, mut residues) = (sampler.errors(degree), Zeroizing::new(vec![0; degree]));
+        let (last, scratch) = (key_primes[key_primes.len() - 1], || Zeroizing::new(vec![0; degree]));
+        let (p, mut factor) = (parameters.ring().modulus(last), scratch());
+        scaled_ephemeral(last, 1, &mut factor);
+        let corrections = [0, 1].map(|half| {
+            let (mut error, mut limb) = (sampler.errors(degree), scratch());
+            arithmetic.multiply_add(last, &mut limb, key(half, last), &factor);
             arithmetic.inverse(last, &mut limb);
-            arithmetic.reduce(last, &mut residues, &error);
-            arithmetic.scale_add(last, &mut limb, &residues, 1);
+            arithmetic.reduce_add(last, &mut limb, &error, 1);
             error.iter_mut().zip(limb.iter()).for_each(|(error, &word)| *error -= i64::from(p.centre(word)));
             error
         });
         let primes: Vec<PrimeIndex> = parameters.window(level).primes().collect();
-        let mut words = vec![0; parameters.ciphertext_words(level)];
+        let mut words = zeroed_words(parameters.ciphertext_words(level));
         let (first, second) = words.split_at_mut(primes.len() * degree);
-        first.par_chunks_mut(degree).zip(second.par_chunks_mut(degree)).zip(primes).for_each(|((c0, c1), prime)| {
+        let limbs = first.par_chunks_mut(degree).zip(second.par_chunks_mut(degree)).zip(primes);
+        limbs.for_each_init(scratch, |factor, ((c0, c1), prime)| {
             let inverse = parameters.ring().modulus(prime).invert(p.value());
-            let mut correction = Zeroizing::new(vec![0; degree]);
-            for ((limb, product), small) in [&mut *c0, c1].into_iter().zip(randomised(prime)).zip(&corrections) {
-                transformed(parameters, prime, small, &mut correction);
-                arithmetic.scale_add(prime, limb, &product, inverse);
-                arithmetic.scale_add(prime, limb, &correction, inverse);
-            }
+            scaled_ephemeral(prime, inverse, factor);
             message.add_to(parameters, prime, c0);
+            for (half, limb) in [c0, c1].into_iter().enumerate() {
+                arithmetic.reduce_add(prime, limb, &corrections[half], inverse);
+                arithmetic.forward(prime, limb);
+                arithmetic.multiply_add(prime, limb, key(half, prime), factor);
+            }
         });
         Ok(Ciphertext { parameters: parameters.clone(), key_set: self.key_set, level, words, seed: None })
     }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use comte_cpu::zeroed_words;
 use comte_math::{Complex, Level, PrimeIndex, Slots};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
@@ -27,57 +28,32 @@ impl Secret {
     /// `-s` in evaluation form.
     pub fn negated(&self, prime: PrimeIndex) -> &[u32] {
         self.negated[usize::from(prime.0)].get_or_init(|| {
-            let negated = Zeroizing::new(self.coefficients.iter().map(|value| -value).collect::<Vec<_>>());
-            let mut limb = Zeroizing::new(vec![0; negated.len()]);
-            transformed(&self.parameters, prime, &negated, &mut limb);
+            let (arithmetic, q) = (self.parameters.arithmetic(), self.parameters.ring().modulus(prime));
+            let mut limb = Zeroizing::new(vec![0; self.coefficients.len()]);
+            arithmetic.reduce_add(prime, &mut limb, &self.coefficients, q.negate(1));
+            arithmetic.forward(prime, &mut limb);
             limb
         })
     }
 
-    /// One limb of the sample `(b, a)` with `b = small - a s`, and `a` expanded from the seed.
-    pub fn sample(&self, small: &[i64], seed: &Seed, digit: usize, prime: PrimeIndex, b: &mut [u32], a: &mut [u32]) {
-        transformed(&self.parameters, prime, small, b);
+    /// One limb of the sample `(b, a)` with `b = m + error - a s`, and `a` expanded from the seed. `b` starts as the
+    /// coefficients of `m`.
+    pub fn sample(&self, error: &[i64], seed: &Seed, digit: usize, prime: PrimeIndex, b: &mut [u32], a: &mut [u32]) {
+        self.parameters.arithmetic().reduce_add(prime, b, error, 1);
+        self.parameters.arithmetic().forward(prime, b);
         seed.expand(digit, self.parameters.ring().modulus(prime), a);
         self.parameters.arithmetic().multiply_add(prime, b, a, self.negated(prime));
     }
 }
 
-/// Writes signed coefficients as a limb in evaluation form.
-pub(super) fn transformed(parameters: &Parameters, prime: PrimeIndex, coefficients: &[i64], limb: &mut [u32]) {
-    parameters.arithmetic().reduce(prime, limb, coefficients);
-    parameters.arithmetic().forward(prime, limb);
-}
-
-/// A message ready to be encrypted at a level.
-pub(super) struct Message(Coefficients);
-
-impl Message {
-    pub fn new(parameters: &Parameters, values: &[Complex], level: Level) -> Result<Self> {
-        if level > parameters.top() {
-            return Err(Error::Parameters(format!("level {level} is above the top level, {}", parameters.top())));
-        }
-        Coefficients::encode(parameters, values.to_vec(), parameters.scale(level), parameters.capacity(level)).map(Self)
+/// The N coefficients of a message that is to be encrypted at a level.
+pub(super) fn message(parameters: &Parameters, values: &[Complex], level: Level) -> Result<Coefficients> {
+    if level > parameters.top() {
+        return Err(Error::Parameters(format!("level {level} is above the top level, {}", parameters.top())));
     }
-
-    /// Adds it to coefficients if it is small enough, which saves its own transforms. Otherwise returns it.
-    pub fn merge_into(self, coefficients: &mut [i64]) -> Option<Self> {
-        if !self.0.is_small() {
-            return Some(self);
-        }
-        let gap = coefficients.len() / self.0.mantissas.len();
-        coefficients.iter_mut().step_by(gap).zip(self.0.mantissas.iter()).for_each(|(sum, value)| *sum += value);
-        None
-    }
-
-    /// Adds it to a limb in evaluation form.
-    pub fn add_to(&self, parameters: &Parameters, prime: PrimeIndex, limb: &mut [u32]) {
-        let q = parameters.ring().modulus(prime);
-        let mut residues = Zeroizing::new(vec![0; self.0.mantissas.len()]);
-        self.0.write(parameters, prime, &mut residues);
-        for (run, &residue) in limb.chunks_mut(parameters.degree() / residues.len()).zip(residues.iter()) {
-            run.iter_mut().for_each(|word| *word = q.add(*word, residue));
-        }
-    }
+    let encoded =
+        Coefficients::encode(parameters, values.to_vec(), parameters.scale(level), parameters.capacity(level));
+    Ok(encoded?.widened(parameters.degree()))
 }
 
 /// A uniform ternary secret key. It is wiped when dropped and prints as redacted.
@@ -149,15 +125,15 @@ impl SecretKey {
     pub fn encrypt(&self, values: &[Complex], level: Level) -> Result<Ciphertext> {
         let parameters = self.parameters();
         let mut sampler = self.sampler()?;
-        let (seed, mut small) = (sampler.seed(), sampler.errors(parameters.degree()));
-        let large = Message::new(parameters, values, level)?.merge_into(&mut small);
+        let (seed, error) = (sampler.seed(), sampler.errors(parameters.degree()));
+        let message = message(parameters, values, level)?;
         let primes: Vec<PrimeIndex> = parameters.window(level).primes().collect();
-        let mut words = vec![0; parameters.ciphertext_words(level)];
+        let mut words = zeroed_words(parameters.ciphertext_words(level));
         let (first, second) = words.split_at_mut(primes.len() * parameters.degree());
         let limbs = first.par_chunks_mut(parameters.degree()).zip(second.par_chunks_mut(parameters.degree()));
         limbs.zip(primes).for_each(|((b, a), prime)| {
-            self.secret.sample(&small, &seed, 0, prime, b, a);
-            large.iter().for_each(|message| message.add_to(parameters, prime, b));
+            message.add_to(parameters, prime, b);
+            self.secret.sample(&error, &seed, 0, prime, b, a);
         });
         Ok(Ciphertext { parameters: parameters.clone(), key_set: self.key_set, level, words, seed: Some(seed) })
     }

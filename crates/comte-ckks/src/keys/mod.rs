@@ -156,7 +156,7 @@ impl SwitchingKey {
     /// All of `b`, then all of `a`.
     fn expand(&self, parameters: &Parameters) -> Vec<u32> {
         let (primes, degree) = (self.spec.gadget.primes(parameters), parameters.degree());
-        let mut words = vec![0; 2 * self.words.len()];
+        let mut words = comte_cpu::zeroed_words(2 * self.words.len());
         let (stored, masks) = words.split_at_mut(self.words.len());
         let limbs = stored.par_chunks_mut(degree).zip(masks.par_chunks_mut(degree)).zip(self.words.par_chunks(degree));
         limbs.enumerate().for_each(|(index, ((copy, mask), original))| {

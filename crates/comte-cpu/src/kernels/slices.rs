@@ -12,8 +12,8 @@ pub(crate) enum Update<'a> {
     MultiplyAdd(&'a [u32], &'a [u32]),
     /// `x += a constant`.
     ScaleAdd(&'a [u32], u32),
-    /// `x = value`, whose magnitude is below 2^62.
-    Reduce(&'a [i64]),
+    /// `x = constant value`, plus `x` if it is kept, for a value of magnitude below 2^62.
+    Reduce { values: &'a [i64], constant: u32, keep: bool },
 }
 
 /// An update of `words[first..]`, which must be whole vectors.
@@ -44,16 +44,18 @@ impl Kernel for Slices<'_> {
                     field.add(L::read(x), field.scale(L::read(a), factor)).write(x);
                 }
             }
-            Update::Reduce(values) => {
+            Update::Reduce { values, constant, keep } => {
                 // A multiple of q that makes every high half a natural number.
                 let bias = L::splat((1u32 << 30).next_multiple_of(modulus.value()));
-                let one = Factor::new(1, modulus).splat();
+                let for_low = Factor::new(constant % modulus.value(), modulus).splat();
+                let for_high = Factor::new(modulus.to_montgomery(constant), modulus).splat();
                 for (x, values) in vectors.zip(values[first..].chunks_exact(L::WIDTH)) {
                     let halves = values.as_ptr().cast::<u32>();
                     // SAFETY: `WIDTH` values are `2 WIDTH` words.
                     let (even, odd) = unsafe { L::deinterleave(L::load(halves), L::load(halves.add(L::WIDTH))) };
                     let (low, high) = if cfg!(target_endian = "little") { (even, odd) } else { (odd, even) };
-                    field.add(field.scale(low, one), field.scale(high.add(bias), radix)).write(x);
+                    let value = field.add(field.scale(low, for_low), field.scale(high.add(bias), for_high));
+                    if keep { field.add(value, L::read(x)) } else { value }.write(x);
                 }
             }
         }

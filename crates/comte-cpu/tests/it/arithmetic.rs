@@ -51,6 +51,8 @@ fn element_wise_work_of_any_length_matches_wide_arithmetic() {
             let values: Vec<i64> = (0..length).map(value).collect();
             arithmetic.reduce(prime, &mut total, &values);
             assert_eq!(total, values.iter().map(|&value| q.reduce(value)).collect::<Vec<_>>());
+            arithmetic.reduce_add(prime, &mut total, &values, constant);
+            assert!(total.iter().zip(&values).all(|(&x, &value)| x == q.multiply(q.reduce(value), constant + 1)));
         }
     });
 }
