@@ -1,0 +1,157 @@
+//! `comte bench`: the Cheddar paper's workloads. Each checks the output of a timed run, and a wrong one gives no figure.
+
+mod record;
+
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use comte::Device;
+
+pub use self::record::{Record, Timing};
+use crate::device::DeviceArgs;
+use crate::show;
+
+struct Workload {
+    name: &'static str,
+    /// The figures that it gives, if there are several. Each can be asked for alone.
+    parts: &'static [&'static str],
+    when: When,
+    run: fn(&Bench) -> Result<()>,
+}
+
+/// Whether a workload runs when none is named.
+#[derive(PartialEq)]
+enum When {
+    Always,
+    WithData,
+    Named,
+}
+
+/// In order of memory, because the peak that is reported is the process's.
+const WORKLOADS: &[Workload] = &[];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20 or resnet20/composite
+    /// [default: all but the variants, and those that need data only if it is given]
+    #[arg(value_name = "WORKLOAD")]
+    names: Vec<String>,
+    /// The folder of benchmark data
+    #[arg(long, value_name = "DIR", env = "COMTE_DATA", hide_env_values = true)]
+    data: Option<PathBuf>,
+    /// Print one JSON object for each figure
+    #[arg(long)]
+    json: bool,
+    /// How many test images resnet20 runs
+    #[arg(long, value_name = "N", default_value = "100")]
+    limit: NonZeroUsize,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl Args {
+    fn names(&self, figure: &str) -> bool {
+        self.names.iter().any(|name| name == figure)
+    }
+
+    /// `multiply` stands for `multiply/23` and `multiply/47`.
+    fn names_part(&self, part: &str) -> bool {
+        self.names(part) || part.split_once('/').is_some_and(|(family, _)| self.names(family))
+    }
+}
+
+/// What a workload runs with.
+pub struct Bench<'a> {
+    pub device: Device,
+    args: &'a Args,
+    on_gpu: bool,
+    /// Whether all the parts of the current workload are wanted.
+    whole: bool,
+    reported: &'a Cell<usize>,
+}
+
+impl Bench<'_> {
+    /// Whether this part of the workload was asked for.
+    pub fn wants(&self, part: &str) -> bool {
+        self.whole || self.args.names_part(part)
+    }
+
+    pub fn data(&self) -> Result<&Path> {
+        self.args.data.as_deref().context("this workload needs its data; name the folder with --data or COMTE_DATA")
+    }
+
+    /// The number of timed runs that a figure needs.
+    pub fn runs(&self) -> usize {
+        if self.on_gpu { 11 } else { 3 }
+    }
+
+    /// The median time of `work` after a warm-up, and the last timed run's output.
+    pub fn time<T>(&self, work: impl FnMut() -> Result<T>) -> Result<(Timing, T)> {
+        self.time_runs(self.runs(), work)
+    }
+
+    pub fn time_runs<T>(&self, runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<(Timing, T)> {
+        let mut output = work()?;
+        let mut times = Vec::new();
+        for _ in 0..runs {
+            drop(output);
+            output = self.timed(&mut times, &mut work)?;
+        }
+        Ok((self.timing(times, || work().map(drop))?, output))
+    }
+
+    /// Runs `work` on an idle device, waits for it, and adds the time that took to `times`.
+    pub fn timed<T>(&self, times: &mut Vec<f64>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.device.synchronize()?;
+        let start = Instant::now();
+        let output = work()?;
+        self.device.synchronize()?;
+        times.push(start.elapsed().as_secs_f64());
+        Ok(output)
+    }
+
+    /// The median of `times`. A profile slows the work down, so it comes from one more run.
+    pub fn timing(&self, times: Vec<f64>, _again: impl FnOnce() -> Result<()>) -> Result<Timing> {
+        Ok(Timing::median(times))
+    }
+
+    /// Prints a figure, with the device and its peak memory.
+    pub fn report(&self, record: Record) -> Result<()> {
+        let first = self.reported.replace(self.reported.get() + 1) == 0;
+        let text = if self.args.json { record.json(&self.device) } else { record.text(&self.device, first) };
+        Ok(show::line(text)?)
+    }
+}
+
+/// The mean and the worst precision in bits, from the errors' magnitudes.
+pub fn precision(errors: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    let errors: Vec<f64> = errors.into_iter().map(|error| if error.is_nan() { f64::INFINITY } else { error }).collect();
+    let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+    (-mean.log2(), -errors.into_iter().fold(0.0, f64::max).log2())
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let knows = |name: &str, workload: &Workload| {
+        workload.name == name || workload.parts.iter().any(|part| *part == name || part.split('/').next() == Some(name))
+    };
+    if let Some(name) = args.names.iter().find(|name| !WORKLOADS.iter().any(|workload| knows(name, workload))) {
+        let known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
+        bail!("there is no workload {name:?}; choose from {}", known.join(", "));
+    }
+    let (device, on_gpu) = args.device.open_noting_kind()?;
+    let reported = Cell::new(0);
+    for workload in WORKLOADS {
+        let by_default = args.names.is_empty() && workload.when != When::Named;
+        let whole = by_default || args.names(workload.name);
+        if by_default && workload.when == When::WithData && args.data.is_none() {
+            show::note(format!("{}: skipped; name its data with --data or COMTE_DATA", workload.name));
+        } else if whole || workload.parts.iter().any(|part| args.names_part(part)) {
+            let bench = Bench { device: device.clone(), args, on_gpu, whole, reported: &reported };
+            (workload.run)(&bench).context(workload.name)?;
+        }
+    }
+    Ok(())
+}

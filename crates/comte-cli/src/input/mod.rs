@@ -1,0 +1,171 @@
+//! Samples from the files that people have: NumPy arrays, pictures, folders of pictures, and tables of text.
+//!
+//! A file's kind is told by its content, not its name. What comes out is finite and has the model's shape.
+
+mod npy;
+mod number;
+mod picture;
+mod table;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::show;
+
+/// Numbers in row-major order.
+#[derive(Debug, PartialEq)]
+pub struct Array {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+/// Values for one input of a model, at least one sample of them.
+#[derive(Debug)]
+pub struct Samples {
+    /// One sample after another.
+    pub values: Vec<f64>,
+    size: usize,
+    /// The column names, if they came from a table with a header.
+    pub columns: Vec<String>,
+}
+
+impl Samples {
+    pub fn count(&self) -> usize {
+        self.values.len() / self.size
+    }
+
+    pub fn iter(&self) -> std::slice::ChunksExact<'_, f64> {
+        self.values.chunks_exact(self.size)
+    }
+}
+
+/// What a model takes, and how much to read.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    /// The shape of the model's input.
+    pub shape: &'a [usize],
+    /// If a table's header has all these names, those columns are taken, in this order.
+    pub columns: &'a [String],
+    /// Read only this many samples.
+    pub limit: Option<usize>,
+    /// Refuse a file of more numbers than this.
+    pub max_elements: usize,
+}
+
+impl Wanted<'_> {
+    fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    fn check_size(&self, elements: usize) -> Result<()> {
+        let most = self.max_elements;
+        ensure!(elements <= most, "it holds {elements} numbers and the limit is {most}; raise --max-elements");
+        Ok(())
+    }
+}
+
+/// Reads samples from a file of any supported kind, or from a folder of pictures.
+pub fn read(path: &Path, wanted: Wanted) -> Result<Samples> {
+    let (array, columns) = read_any(path, wanted).with_context(|| path.display().to_string())?;
+    let size = wanted.size();
+    let mut values = array.values;
+    values.truncate(wanted.limit.map_or(usize::MAX, |limit| limit.saturating_mul(size)));
+    if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+        let index = show::index(at, &array.shape);
+        bail!("{}: element {index} is {}; replace it with a finite number", path.display(), values[at]);
+    }
+    Ok(Samples { values, size, columns })
+}
+
+/// Reads a `.npy` file of any shape.
+pub fn read_array(path: &Path) -> Result<Array> {
+    let read = || {
+        let bytes = read_bytes(path, usize::MAX)?;
+        npy::Header::parse(&bytes)?.decode()
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+/// Decodes a `.npy` file that is built into the command.
+pub fn decode_array(bytes: &[u8]) -> Result<Array> {
+    npy::Header::parse(bytes)?.decode()
+}
+
+fn read_any(path: &Path, wanted: Wanted) -> Result<(Array, Vec<String>)> {
+    if path.is_dir() {
+        return Ok((picture::read_folder(path, wanted)?, Vec::new()));
+    }
+    let bytes = read_bytes(path, wanted.max_elements)?;
+    ensure!(!bytes.is_empty(), "the file is empty; export it again");
+    if bytes.starts_with(b"PK\x03\x04") {
+        bail!("this is a zip archive, such as .npz or .xlsx; save one array with numpy.save, or the sheet as CSV");
+    }
+    let extension = extension(path);
+    if bytes.starts_with(npy::MAGIC) || extension == "npy" {
+        let header = npy::Header::parse(&bytes)?;
+        wanted.check_size(header.count())?;
+        check_shape(&header.shape, wanted.shape)?;
+        Ok((header.decode()?, Vec::new()))
+    } else if picture::recognises(&bytes) || picture::EXTENSIONS.contains(&extension.as_str()) {
+        Ok((picture::decode(&bytes, wanted)?, Vec::new()))
+    } else {
+        table::parse(&bytes, wanted)
+    }
+}
+
+/// A file's extension in lower case, or nothing.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn read_bytes(path: &Path, max_elements: usize) -> Result<Vec<u8>> {
+    use std::io::Read;
+    // No format spends more on a number than text at full precision does.
+    let most = (max_elements as u64).saturating_mul(32).saturating_add(1 << 20);
+    let unreadable = |error| anyhow::anyhow!("cannot read it: {error}; check the path and its permissions");
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    let too_long = || format!("it is too long for the limit of {max_elements} numbers; raise --max-elements");
+    ensure!(file.metadata().map_err(unreadable)?.len() < most, too_long());
+    let mut bytes = Vec::new();
+    file.take(most).read_to_end(&mut bytes).map_err(unreadable)?;
+    ensure!((bytes.len() as u64) < most, too_long());
+    Ok(bytes)
+}
+
+fn squeezed(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&length| length != 1).collect()
+}
+
+/// Whether an array is one sample or a stack of them. Axes of length 1 do not count, and a sample may be flat.
+fn fits(found: &[usize], wanted: &[usize]) -> bool {
+    let is_sample = |shape: &[usize]| {
+        let shape = squeezed(shape);
+        shape == squeezed(wanted) || shape == [wanted.iter().product::<usize>()]
+    };
+    let whole_batches = match (found, wanted) {
+        ([count, rest @ ..], [batch, sample @ ..]) => count % batch == 0 && squeezed(rest) == squeezed(sample),
+        _ => false,
+    };
+    is_sample(found) || found.get(1..).is_some_and(is_sample) || whole_batches
+}
+
+fn check_shape(found: &[usize], wanted: &[usize]) -> Result<()> {
+    ensure!(!found.contains(&0), "it holds no samples (its shape is {}); give at least one", show::shape(found));
+    if fits(found, wanted) {
+        return Ok(());
+    }
+    let sample = wanted.strip_prefix(&[1]).unwrap_or(wanted);
+    let sorted = |shape: &[usize]| {
+        let mut shape = squeezed(shape);
+        shape.sort_unstable();
+        shape
+    };
+    let permuted = sorted(found) == sorted(sample) || found.get(1..).map(sorted) == Some(sorted(sample));
+    let remedy =
+        if permuted { "put its axes in that order with numpy.transpose" } else { "the first axis may count samples" };
+    bail!("its shape is {} and the model takes samples of shape {}; {remedy}", show::shape(found), show::shape(sample))
+}
+
+#[cfg(test)]
+mod tests;

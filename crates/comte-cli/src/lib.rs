@@ -1,0 +1,58 @@
+//! The `comte` command, as a library so that the Python package can offer it too. Only the command is public.
+#![forbid(unsafe_code)]
+#![allow(dead_code)]
+
+mod bench;
+mod device;
+mod input;
+mod show;
+
+use std::ffi::OsString;
+use std::io;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+/// Runs models on encrypted data, on a GPU or a CPU
+#[derive(Parser)]
+#[command(name = "comte", bin_name = "comte", version)]
+enum Command {
+    /// Time the paper's workloads, and check their results
+    Bench(bench::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Bench(args) => bench::run(&args),
+        }
+    }
+}
+
+/// Runs the command, whose first argument is its own name. The exit status is 1 on failure and 2 on misuse.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let (status, message) = match Command::try_parse_from(arguments).map(Command::run) {
+        Ok(Ok(())) => return 0,
+        // Whoever reads the results, such as `head`, has seen enough.
+        Ok(Err(error)) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => {
+            return 0;
+        }
+        Ok(Err(error)) => (1, format!("{error:#}")),
+        Err(help) if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let _ = help.print();
+            return help.exit_code() as u8;
+        }
+        Err(misuse) => (2, one_line(&misuse)),
+    };
+    show::note(format!("error: {}", show::inert(&message)));
+    status
+}
+
+/// The parser's complaint and its tips, without the usage that follows them.
+fn one_line(misuse: &clap::Error) -> String {
+    let text = misuse.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let paragraphs = paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
+    let lines: Vec<String> = paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    format!("{}; see --help", lines.join("; "))
+}
