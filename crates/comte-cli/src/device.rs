@@ -1,54 +1,67 @@
 //! The options that choose a device.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use comte::Device;
+use comte_cuda::{Cuda, Options};
 
 use crate::show;
+
+#[derive(Clone, Copy)]
+enum Choice {
+    Auto,
+    Cpu,
+    Cuda(usize),
+}
 
 #[derive(clap::Args)]
 pub struct DeviceArgs {
     /// Where to evaluate: auto, cpu, cuda or cuda:N. Only auto falls back to the CPU
-    #[arg(long, default_value = "auto", value_parser = known)]
-    pub device: String,
+    #[arg(long, default_value = "auto", value_parser = choice)]
+    device: Choice,
     /// Threads for evaluation on the CPU [default: one for each core]
     #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
 }
 
-fn known(name: &str) -> Result<String> {
-    ensure!(name == "cpu" || ordinal(name).is_some(), "use auto, cpu, cuda or cuda:N");
-    Ok(name.to_owned())
+fn choice(name: &str) -> Result<Choice> {
+    match name {
+        "auto" => Ok(Choice::Auto),
+        "cpu" => Ok(Choice::Cpu),
+        _ => gpu(name).ok().map(Choice::Cuda).context("use auto, cpu, cuda or cuda:N"),
+    }
 }
 
-fn ordinal(name: &str) -> Option<usize> {
-    if matches!(name, "auto" | "cuda") { Some(0) } else { name.strip_prefix("cuda:")?.parse().ok() }
+/// The ordinal of `cuda` or `cuda:N`.
+pub fn gpu(name: &str) -> Result<usize> {
+    let ordinal = if name == "cuda" { Some("0") } else { name.strip_prefix("cuda:") };
+    ordinal.and_then(|ordinal| ordinal.parse().ok()).context("use cuda or cuda:N")
 }
 
 impl DeviceArgs {
-    /// The GPU that is asked for, or that `auto` tries.
-    pub fn ordinal(&self) -> Option<usize> {
-        ordinal(&self.device)
-    }
-
     /// Opens the device, and says which it is and why.
     pub fn open(&self) -> Result<Device> {
-        Ok(self.open_noting_kind()?.0)
+        Ok(self.open_with(Options::default())?.0)
     }
 
-    /// The same, and whether it is a GPU.
-    pub fn open_noting_kind(&self) -> Result<(Device, bool)> {
-        let mut device: Device = self.device.parse()?;
-        let reason = device.fallback_reason().map(str::to_owned);
-        let on_gpu = self.ordinal().is_some() && reason.is_none();
-        if let Some(threads) = self.threads.filter(|_| !on_gpu) {
-            device = Device::cpu_with_threads(threads.get())?;
-        }
+    /// The same, with the GPU's own handle if it is one.
+    pub fn open_with(&self, options: Options) -> Result<(Device, Option<Cuda>)> {
+        let (cuda, reason) = match self.device {
+            Choice::Cpu => (None, None),
+            Choice::Cuda(ordinal) => (Some(Cuda::new(ordinal, options)?), None),
+            Choice::Auto => Cuda::new(0, options).map_or_else(|error| (None, Some(error)), |cuda| (Some(cuda), None)),
+        };
+        let device = match (&cuda, self.threads) {
+            (Some(cuda), _) => Device::from_backend(Arc::new(cuda.clone())),
+            (None, Some(threads)) => Device::cpu_with_threads(threads.get())?,
+            (None, None) => Device::cpu()?,
+        };
         show::note(format!("device: {device}"));
         if let Some(reason) = reason {
-            show::note(format!("  no GPU, because {reason}"));
+            show::note(format!("not a GPU: {reason}"));
         }
-        Ok((device, on_gpu))
+        Ok((device, cuda))
     }
 }

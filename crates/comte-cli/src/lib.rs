@@ -4,8 +4,10 @@
 
 mod bench;
 mod device;
+mod doctor;
 mod input;
 mod show;
+mod tune;
 
 use std::ffi::OsString;
 use std::io;
@@ -19,12 +21,18 @@ use clap::error::ErrorKind;
 enum Command {
     /// Time the paper's workloads, and check their results
     Bench(bench::Args),
+    /// Name the GPUs, driver and NVRTC that are found, and check each device's results
+    Doctor,
+    /// Time the kernels' variants on this GPU, and keep the fastest
+    Tune(tune::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Bench(args) => bench::run(&args),
+            Self::Doctor => doctor::run(),
+            Self::Tune(args) => tune::run(&args),
         }
     }
 }

@@ -7,8 +7,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
 use comte::Device;
+use comte_cuda::{Cuda, Options};
+use comte_plan::Passes;
 
 pub use self::record::{Record, Timing};
 use crate::device::DeviceArgs;
@@ -48,8 +51,21 @@ pub struct Args {
     /// How many test images resnet20 runs
     #[arg(long, value_name = "N", default_value = "100")]
     limit: NonZeroUsize,
+    /// Also give the GPU's time by phase and kind of kernel, beside the cost model's floor on an H100
+    #[arg(long)]
+    profile: bool,
+    /// Switch these of the GPU's passes off
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    without: Vec<Pass>,
     #[command(flatten)]
     device: DeviceArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Pass {
+    SequentialFusion,
+    ParallelFusion,
+    Batching,
 }
 
 impl Args {
@@ -67,7 +83,7 @@ impl Args {
 pub struct Bench<'a> {
     pub device: Device,
     args: &'a Args,
-    on_gpu: bool,
+    cuda: Option<&'a Cuda>,
     /// Whether all the parts of the current workload are wanted.
     whole: bool,
     reported: &'a Cell<usize>,
@@ -85,7 +101,7 @@ impl Bench<'_> {
 
     /// The number of timed runs that a figure needs.
     pub fn runs(&self) -> usize {
-        if self.on_gpu { 11 } else { 3 }
+        if self.cuda.is_some() { 11 } else { 3 }
     }
 
     /// The median time of `work` after a warm-up, and the last timed run's output.
@@ -114,12 +130,23 @@ impl Bench<'_> {
     }
 
     /// The median of `times`. A profile slows the work down, so it comes from one more run.
-    pub fn timing(&self, times: Vec<f64>, _again: impl FnOnce() -> Result<()>) -> Result<Timing> {
-        Ok(Timing::median(times))
+    pub fn timing(&self, times: Vec<f64>, again: impl FnOnce() -> Result<()>) -> Result<Timing> {
+        let mut timing = Timing::median(times);
+        if let Some(cuda) = self.cuda.filter(|_| self.args.profile) {
+            cuda.start_profile();
+            again()?;
+            timing.profile = cuda.finish_profile()?;
+        }
+        Ok(timing)
     }
 
     /// Prints a figure, with the device and its peak memory.
-    pub fn report(&self, record: Record) -> Result<()> {
+    pub fn report(&self, mut record: Record) -> Result<()> {
+        if !self.args.without.is_empty() {
+            let names =
+                self.args.without.iter().filter_map(|pass| Some(pass.to_possible_value()?.get_name().to_owned()));
+            record = record.with("without", names.collect::<Vec<_>>());
+        }
         let first = self.reported.replace(self.reported.get() + 1) == 0;
         let text = if self.args.json { record.json(&self.device) } else { record.text(&self.device, first) };
         Ok(show::line(text)?)
@@ -141,7 +168,12 @@ pub fn run(args: &Args) -> Result<()> {
         let known: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
         bail!("there is no workload {name:?}; choose from {}", known.join(", "));
     }
-    let (device, on_gpu) = args.device.open_noting_kind()?;
+    let [sequential_fusion, parallel_fusion, batching] =
+        [Pass::SequentialFusion, Pass::ParallelFusion, Pass::Batching].map(|pass| !args.without.contains(&pass));
+    let passes = Passes { sequential_fusion, parallel_fusion, batching };
+    let (device, cuda) = args.device.open_with(Options { passes, ..Options::default() })?;
+    let needs_gpu = args.profile || !args.without.is_empty();
+    ensure!(cuda.is_some() || !needs_gpu, "--profile and --without apply to a GPU; leave them out on the CPU");
     let reported = Cell::new(0);
     for workload in WORKLOADS {
         let by_default = args.names.is_empty() && workload.when != When::Named;
@@ -149,7 +181,7 @@ pub fn run(args: &Args) -> Result<()> {
         if by_default && workload.when == When::WithData && args.data.is_none() {
             show::note(format!("{}: skipped; name its data with --data or COMTE_DATA", workload.name));
         } else if whole || workload.parts.iter().any(|part| args.names_part(part)) {
-            let bench = Bench { device: device.clone(), args, on_gpu, whole, reported: &reported };
+            let bench = Bench { device: device.clone(), args, cuda: cuda.as_ref(), whole, reported: &reported };
             (workload.run)(&bench).context(workload.name)?;
         }
     }

@@ -1,7 +1,8 @@
 //! One figure, as JSON and as a line of a table.
 
 use comte::Device;
-use serde_json::Value;
+use comte_cuda::ProfileRow;
+use serde_json::{Value, json};
 
 use crate::show;
 
@@ -9,19 +10,49 @@ use crate::show;
 pub struct Timing {
     pub seconds: f64,
     runs: usize,
+    pub(super) profile: Vec<ProfileRow>,
 }
 
 impl Timing {
     pub fn median(mut times: Vec<f64>) -> Self {
         times.sort_by(f64::total_cmp);
         let runs = times.len();
-        Self { seconds: (times[(runs - 1) / 2] + times[runs / 2]) / 2.0, runs }
+        Self { seconds: (times[(runs - 1) / 2] + times[runs / 2]) / 2.0, runs, profile: Vec::new() }
     }
 
     /// The time of one call, for a run of so many.
     pub fn per(mut self, calls: usize) -> Self {
         self.seconds /= calls as f64;
+        for row in &mut self.profile {
+            row.launches /= calls as u64;
+            row.seconds /= calls as f64;
+            row.floor_seconds /= calls as f64;
+        }
         self
+    }
+
+    /// The profile's rows, then their sums for each phase, for each kind and in all.
+    fn profile_table(&self) -> String {
+        let total = |phase: Option<&str>, kind: Option<&str>| {
+            let matches =
+                |row: &&ProfileRow| phase.is_none_or(|p| p == row.phase) && kind.is_none_or(|k| k == row.kind);
+            let sum = |field: fn(&ProfileRow) -> f64| self.profile.iter().filter(matches).map(field).sum::<f64>();
+            let [time, floor] = [sum(|row| row.seconds), sum(|row| row.floor_seconds)].map(show::seconds);
+            let [phase, kind] = [phase, kind].map(|name| name.unwrap_or("all").to_owned());
+            vec!["  ".to_owned(), phase, kind, sum(|row| row.launches as f64).to_string(), time, floor]
+        };
+        let distinct = |field: fn(&ProfileRow) -> &'static str| {
+            let mut seen = std::collections::HashSet::new();
+            self.profile.iter().map(field).filter(|name| seen.insert(*name)).collect::<Vec<_>>()
+        };
+        let (phases, kinds) = (distinct(|row| row.phase), distinct(|row| row.kind));
+        let mut rows = vec![["", "phase", "kind", "launches", "time", "floor"].map(String::from).to_vec()];
+        for &phase in phases.iter().filter(|_| phases.len() > 1) {
+            let own = self.profile.iter().filter(|row| row.phase == phase).map(|row| Some(row.kind));
+            rows.extend(own.chain([None]).map(|kind| total(Some(phase), kind)));
+        }
+        rows.extend(kinds.into_iter().map(Some).chain([None]).map(|kind| total(None, kind)));
+        show::table(&rows)
     }
 }
 
@@ -54,9 +85,12 @@ impl Record {
             ("key_bytes", self.key_bytes.into()),
             ("peak_bytes", device.peak_bytes().into()),
         ];
+        let row = |&ProfileRow { phase, kind, launches, seconds, floor_seconds }: &ProfileRow| json!({"phase": phase, "kind": kind, "launches": launches, "seconds": seconds, "floor_seconds": floor_seconds});
+        let profile = &self.timing.profile;
+        let profile = (!profile.is_empty()).then(|| ("profile", profile.iter().map(row).collect()));
         // Written by hand to keep the fields in this order.
         let fields: Vec<String> =
-            common.iter().chain(&self.details).map(|(key, value)| format!("{key:?}:{value}")).collect();
+            common.iter().chain(&self.details).chain(&profile).map(|(key, value)| format!("{key:?}:{value}")).collect();
         format!("{{{}}}", fields.join(","))
     }
 
@@ -74,6 +108,8 @@ impl Record {
         let [time, setup] = [self.timing.seconds, self.setup_seconds].map(show::seconds);
         let [keys, peak] = [self.key_bytes, device.peak_bytes()].map(show::bytes);
         let heading = with_heading.then(|| row(["workload", "time", "set-up", "keys", "peak", ""]) + "\n");
-        heading.unwrap_or_default() + &row([&self.name, &time, &setup, &keys, &peak, &details.join(" ")])
+        let profile = (!self.timing.profile.is_empty()).then(|| format!("\n{}\n", self.timing.profile_table()));
+        let figures = row([&self.name, &time, &setup, &keys, &peak, &details.join(" ")]);
+        heading.unwrap_or_default() + &figures + &profile.unwrap_or_default()
     }
 }
