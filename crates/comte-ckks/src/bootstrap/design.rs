@@ -10,8 +10,8 @@ use crate::{Error, Result, Slots};
 /// With a secret of weight 32, an overflow leaves this interval with probability below 2^-128 in any ring here.
 const INTERVAL: u32 = 16;
 const DOUBLINGS: usize = 3;
-/// The bits of a level of one main prime. One of two has up to twice as many.
-const PRIME_BITS: f64 = 30.0;
+/// The bits of a main prime above the top: nearly all of a word, as the levels there need not match a scale.
+const PRIME_BITS: f64 = 30.75;
 
 /// The precision that a bootstrap must give.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,14 +96,13 @@ impl Design {
 
 /// The factors of both directions, with their stages and splits.
 ///
-/// SlotToCoeff runs on a few limbs, where a level costs more than a wide factor. CoeffToSlot's first factor has cheap
-/// keys and takes five stages; the others' keys are the largest of all, so they take few.
+/// SlotToCoeff runs on a few limbs, where a level costs more than a wide factor. CoeffToSlot's keys are the
+/// largest of all, so its factors are narrow.
 fn groupings(total: u32, precision: u32) -> (Vec<Factor>, Vec<Factor>) {
     let spread = |stages: u32, count: u32| (0..count).map(move |index| (stages + index) / count);
-    let first = total.div_ceil(3).min(5);
-    let precise = precision > 16;
-    let to_coefficients: Vec<u32> = spread(total, if precise { 3 } else { 2 }).collect();
-    let to_slots: Vec<u32> = std::iter::once(first).chain(spread(total - first, if precise { 3 } else { 2 })).collect();
+    let first = total.div_ceil(4);
+    let to_coefficients: Vec<u32> = spread(total, if precision > 16 { 3 } else { 2 }).collect();
+    let to_slots: Vec<u32> = std::iter::once(first).chain(spread(total - first, 3)).collect();
     let factors = |stages: Vec<u32>, towards_slots: bool| {
         let mut factors: Vec<Factor> =
             stages.into_iter().map(|stages| Factor { stages, levels: 0, split: Split::BABIES_ONLY }).collect();

@@ -12,6 +12,8 @@ mod design;
 mod dft;
 mod precision;
 mod recipe;
+#[cfg(test)]
+mod tests;
 
 use std::f64::consts::TAU;
 
@@ -43,21 +45,25 @@ struct Bootstrap<'b, 'a> {
 
 /// Adds the bootstrap of a ciphertext at the recipe's input level.
 pub(crate) fn build(builder: &mut Builder, input: &Cipher, slots: Slots, real: bool, bound: f64) -> Result<Cipher> {
-    let parameters = builder.parameters;
-    let recipe = parameters.recipe().ok_or_else(|| Error::Parameters("they have no bootstrap".into()))?;
-    // The sine's slope is part of the result's scale.
-    let mut scales = vec![parameters.scale(parameters.top()) * f64::from(recipe.ratio_bits).exp2() / TAU];
-    for level in (0..recipe.eval_mod_depth()).map(|above| parameters.top() + above) {
-        scales.push(Scale((scales[scales.len() - 1].0 * parameters.chain().ratio(level + 1, level)).sqrt()));
-    }
-    let mut bootstrap = Bootstrap { builder, recipe, slots, real, bound, scales };
+    let mut bootstrap = Bootstrap::new(builder, slots, real, bound)?;
     let coefficients = bootstrap.slots_to_coefficients(input)?;
     let lifted = bootstrap.raise(&coefficients)?;
     let overflowed = bootstrap.coefficients_to_slots(&lifted)?;
     bootstrap.reduce(&overflowed)
 }
 
-impl Bootstrap<'_, '_> {
+impl<'b, 'a> Bootstrap<'b, 'a> {
+    fn new(builder: &'b mut Builder<'a>, slots: Slots, real: bool, bound: f64) -> Result<Self> {
+        let parameters = builder.parameters;
+        let recipe = parameters.recipe().ok_or_else(|| Error::Parameters("they have no bootstrap".into()))?;
+        // The sine's slope is part of the result's scale.
+        let mut scales = vec![parameters.scale(parameters.top()) * f64::from(recipe.ratio_bits).exp2() / TAU];
+        for level in (0..recipe.eval_mod_depth()).map(|above| parameters.top() + above) {
+            scales.push(Scale((scales[scales.len() - 1].0 * parameters.chain().ratio(level + 1, level)).sqrt()));
+        }
+        Ok(Self { builder, recipe, slots, real, bound, scales })
+    }
+
     fn base_modulus(&self) -> f64 {
         let parameters = self.builder.parameters;
         parameters

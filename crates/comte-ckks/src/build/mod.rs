@@ -85,10 +85,15 @@ impl<'a> Builder<'a> {
     /// Takes a ciphertext at its level's scale.
     pub fn input(&mut self, level: Level) -> Cipher {
         let window = self.parameters.window(level);
-        self.bindings.push(Binding::Ciphertext);
-        let mut first = self.plan.inputs(window.primes().chain(window.primes()));
+        let mut first = self.input_limbs(window.primes().chain(window.primes()));
         let second = first.split_off(window.limbs());
         Cipher { halves: [first, second], level, scale: self.parameters.scale(level) }
+    }
+
+    /// Takes a buffer of whole limbs.
+    pub fn input_limbs(&mut self, primes: impl IntoIterator<Item = PrimeIndex>) -> Vec<Limb> {
+        self.bindings.push(Binding::Ciphertext);
+        self.plan.inputs(primes)
     }
 
     pub fn output(&mut self, cipher: &Cipher) {

@@ -45,6 +45,11 @@ impl KeyMaker<'_> {
         self.make_with(spec, self.key.sampler()?)
     }
 
+    #[cfg(test)]
+    pub(crate) fn negated_sparse_secret(&self, prime: PrimeIndex) -> &[u32] {
+        self.sparse.negated(prime)
+    }
+
     fn make_with(&self, spec: &KeySpec, mut sampler: super::Sampler) -> Result<SwitchingKey> {
         let parameters = self.key.parameters();
         spec.validate(parameters)?;

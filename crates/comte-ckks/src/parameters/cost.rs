@@ -45,7 +45,7 @@ impl Costs<'_> {
     }
 
     /// An addition.
-    pub fn add(self, level: Level) -> f64 {
+    pub fn addition(self, level: Level) -> f64 {
         self.seconds(6.0 * self.0.window(level).limbs() as f64 * MEMORY, 1)
     }
 
