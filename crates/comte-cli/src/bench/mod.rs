@@ -1,5 +1,7 @@
 //! `comte bench`: the Cheddar paper's workloads. Each checks the output of a timed run, and a wrong one gives no figure.
 
+mod bootstrap;
+mod ops;
 mod record;
 
 use std::cell::Cell;
@@ -10,6 +12,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use comte::Device;
+use comte::ckks::Complex;
 use comte_cuda::{Cuda, Options};
 use comte_plan::Passes;
 
@@ -34,7 +37,11 @@ enum When {
 }
 
 /// In order of memory, because the peak that is reported is the process's.
-const WORKLOADS: &[Workload] = &[];
+const WORKLOADS: &[Workload] = &[
+    Workload { name: "ops", parts: ops::PARTS, when: When::Always, run: ops::run },
+    Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
+    Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -151,6 +158,12 @@ impl Bench<'_> {
         let text = if self.args.json { record.json(&self.device) } else { record.text(&self.device, first) };
         Ok(show::line(text)?)
     }
+}
+
+/// Slots with both parts uniform in `[-1, 1]`.
+fn random_slots(count: usize) -> Vec<Complex> {
+    let part = || 2.0 * fastrand::f64() - 1.0;
+    (0..count).map(|_| Complex::new(part(), part())).collect()
 }
 
 /// The mean and the worst precision in bits, from the errors' magnitudes.

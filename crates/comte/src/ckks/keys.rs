@@ -160,6 +160,12 @@ impl EvaluationKeys {
         self.0.stored_bytes()
     }
 
+    /// Not part of the public interface: for the command's benchmarks.
+    #[doc(hidden)]
+    pub fn specs(&self) -> Vec<KeySpec> {
+        self.0.keys.iter().map(|key| key.spec().clone()).collect()
+    }
+
     /// The largest log2(PQ) of any of them, which is what the security bound limits.
     pub fn log_pq(&self) -> f64 {
         self.0.keys.iter().map(|key| key.spec().modulus_bits(&self.0.parameters)).fold(0.0, f64::max)
