@@ -86,7 +86,7 @@ impl Executable for Prepared {
         books.addresses.extend(plan.limbs.iter().map(|info| match info.home {
             Home::Input { buffer, offset } => inputs[buffer as usize].address().wrapping_add(offset as usize).into(),
             Home::Output { buffer, offset } => outputs[buffer as usize].address().wrapping_add(offset as usize).into(),
-            Home::Temporary | Home::Local => AtomicPtr::default(),
+            Home::Temporary => AtomicPtr::default(),
         }));
         books.progress.restart(schedule);
         let run =

@@ -49,7 +49,7 @@ impl Schedule {
     pub fn new(plan: &Plan, tasks: Vec<Task>, threads: usize) -> Self {
         let (degree, lead) = (plan.ring.degree(), LEAD * (threads - 1));
         let parallel = threads > 1 && tasks.iter().map(|task| task.cost).sum::<usize>() >= 2 * GRAIN / degree;
-        let is_temporary = |limb: &&Limb| matches!(plan.info(**limb).home, Home::Temporary | Home::Local);
+        let is_temporary = |limb: &&Limb| plan.info(**limb).home == Home::Temporary;
         let temporaries = |limbs: &[Limb]| -> Vec<Limb> { limbs.iter().filter(is_temporary).copied().collect() };
         let (mut nodes, mut readers, mut made_so_far) = (Vec::new(), vec![0; plan.limbs.len()], 0);
         let Graph { successors, .. } = Graph::new(&tasks, plan.limbs.len());

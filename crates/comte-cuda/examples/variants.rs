@@ -1,45 +1,49 @@
-//! Times kernel variants side by side on synthetic plans, for work on the kernels.
+//! Times kernel variants side by side, for work on the kernels and the cost model.
 //!
 //! Each argument is a tuning, such as `tensor-cores=0,pair-blocks=2`. With `+` after it, every tuning that differs
-//! from it in one setting runs too. Each cell is a run's microseconds, and then those of each kind of launch.
-//! If `PLANS` is set, only the plans whose names it contains run.
+//! from it in one setting runs too. Each line has a run's microseconds, and then those of each kind of launch.
+//! If `PLANS` is set, only the plans whose names it contains run. If `LAUNCHES` is, each launch is listed.
 
+use std::collections::BTreeMap;
+use std::env;
 use std::error::Error;
 use std::thread;
 
-use comte_cuda::{Cuda, Options, Tuning, Workload};
+use comte_ckks::bootstrap::BootstrapRequest;
+use comte_ckks::circuit::{Circuit, Op, Plain};
+use comte_ckks::{Parameters, Request, Security, Slots};
+use comte_cuda::{Cuda, Options, ProfileRow, Tuning, Workload};
 use comte_plan::testing::{Case, Ciphertext, Generator, Switching, ring};
-use comte_plan::{Backend, Direction, Passes};
+use comte_plan::{Backend, Cost, Direction, Home, Passes, Plan, Schedule};
 
-type Operation = fn(&mut Generator, Ciphertext, Switching) -> Ciphertext;
+const KINDS: [&str; 7] =
+    ["inverse rows", "conversions", "key products", "forward rows", "matrix products", "sums", "column transforms"];
 
-const MULTIPLY: Operation = |generator, input, switching| {
-    let other = generator.ciphertext(input[0].len());
-    generator.multiply(&input, &other, switching, 0, 1)
-};
-
-/// A name, the limbs, the auxiliary limbs, and what is done.
-const PLANS: [(&str, usize, usize, Operation); 10] = [
-    ("ntt/47", 47, 0, |generator, input, _| [generator.transform(Direction::Forward, &input[0]), vec![]]),
-    ("intt/47", 47, 0, |generator, input, _| [generator.transform(Direction::Inverse, &input[0]), vec![]]),
-    ("multiply/23", 23, 12, MULTIPLY),
-    ("multiply/47", 47, 12, MULTIPLY),
-    ("rotate/47", 47, 12, |generator, input, switching| generator.rotate(&input, switching)),
-    ("6 squares/12", 12, 6, |generator, input, switching| {
-        (0..6).fold(input, |value, _| generator.multiply(&value, &value, switching, 1, 1))
-    }),
-    ("2x3 squares/36", 36, 18, |generator, input, switching| {
-        let [first, second] = [generator.ciphertext(36), input]
-            .map(|input| (0..3).fold(input, |value, _| generator.multiply(&value, &value, switching, 1, 2)));
-        generator.output(&first);
-        second
-    }),
-    ("8x4 periodic/36", 36, 12, |generator, input, switching| generator.linear_transform(&input, switching, 8, 4, 5)),
-    ("32x1 whole/36", 36, 36, |generator, input, switching| generator.linear_transform(&input, switching, 32, 1, 0)),
-    ("18x16 whole/5", 5, 5, |generator, input, switching| generator.linear_transform(&input, switching, 18, 16, 0)),
+const PLANS: [(&str, fn() -> Case); 8] = [
+    ("forward/47", || transforms(Direction::Forward)),
+    ("inverse/47", || transforms(Direction::Inverse)),
+    ("multiply/23", || synthetic(23, 12, multiply)),
+    ("multiply/47", || synthetic(47, 12, multiply)),
+    ("convolution", || synthetic(5, 5, |generator, x, switching| generator.linear_transform(&x, switching, 18, 8, 0))),
+    ("polynomial", || real(true, true)),
+    ("small bootstrap", || real(true, false)),
+    ("full bootstrap", || real(false, false)),
 ];
 
-fn case(limbs: usize, auxiliary: usize, operation: Operation) -> Case {
+fn transforms(direction: Direction) -> Case {
+    synthetic(47, 0, |generator, x, _| [generator.transform(direction, &x[0]), vec![]])
+}
+
+fn multiply(generator: &mut Generator, x: Ciphertext, switching: Switching) -> Ciphertext {
+    let y = generator.ciphertext(x[0].len());
+    generator.multiply(&x, &y, switching, 0, 1)
+}
+
+fn synthetic(
+    limbs: usize,
+    auxiliary: usize,
+    operation: impl Fn(&mut Generator, Ciphertext, Switching) -> Ciphertext,
+) -> Case {
     let mut generator = Generator::new(ring(16, limbs + auxiliary), 0);
     let input = generator.ciphertext(limbs);
     let output = operation(&mut generator, input, Switching { auxiliary, digit: auxiliary });
@@ -47,46 +51,103 @@ fn case(limbs: usize, auxiliary: usize, operation: Operation) -> Case {
     generator.finish()
 }
 
+/// A bootstrap, or a polynomial of degree 127 after one, on random words. The small ones are a deep network's.
+fn real(small: bool, polynomial: bool) -> Case {
+    let (scale_bits, depth, precision_bits, ratio_bits) = if small { (30, 8, 11, Some(4)) } else { (40, 13, 20, None) };
+    let bootstrap = Some(BootstrapRequest { precision_bits, ratio_bits });
+    let request = Request { log_degree: 16, scale_bits, depth, bootstrap, security: Security::default() };
+    let parameters = Parameters::generate(&request).expect("a valid request");
+    let level = if polynomial { parameters.top() } else { parameters.bootstrap_level().expect("one was requested") };
+    let mut circuit = Circuit::default();
+    let input = circuit.push(Op::Input, level);
+    let op = if polynomial {
+        Op::Polynomial { input, coefficients: vec![Some(Plain::Constant(0.01)); 128] }
+    } else {
+        Op::Bootstrap {
+            input,
+            slots: Slots::new(1 << (15 - u32::from(small))).expect("a power of two"),
+            real: small,
+            bound: 1.0,
+        }
+    };
+    let output = circuit.push(op, level);
+    circuit.outputs.push(output);
+    let plans = circuit.keys(&parameters).and_then(|keys| circuit.plans(&parameters, &keys)).expect("a valid circuit");
+    let plan = plans.into_iter().map(|(plan, _)| plan).max_by_key(|plan| plan.steps.len()).expect("one plan");
+    let (mut inputs, mut rng): (Vec<_>, _) =
+        (plan.inputs.iter().map(|&words| vec![0; words]).collect(), fastrand::Rng::with_seed(0));
+    for info in &plan.limbs {
+        if let Home::Input { buffer, offset } = info.home {
+            let q = plan.ring.modulus(info.prime).value();
+            inputs[buffer as usize][offset as usize..][..plan.ring.degree() >> info.shift].fill_with(|| rng.u32(0..q));
+        }
+    }
+    Case { plan, inputs }
+}
+
+fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("no panic")).collect()
+    })
+}
+
+/// Microseconds by kind of launch.
+fn by_kind(rows: &[ProfileRow], seconds: fn(&ProfileRow) -> f64) -> String {
+    let mut totals = BTreeMap::new();
+    rows.iter().for_each(|row| *totals.entry(row.kind).or_insert(0.0) += seconds(row));
+    KINDS.map(|kind| format!("{:8.1}", totals.get(kind).unwrap_or(&0.0) * 1e6)).concat()
+}
+
+fn list(plan: &Plan, rows: &[ProfileRow]) {
+    let schedule = Schedule::new(plan, Passes::default(), Schedule::WAVE_BYTES);
+    for (launch, row) in schedule.launches.iter().zip(rows) {
+        let Cost { transforms, conversion_products, products, bytes, seconds, .. } = Cost::of_launch(&schedule, launch);
+        let (wave, tasks, limbs) = (launch.wave, launch.tasks.len(), bytes >> 18);
+        println!(
+            "#{wave:4} {:14} {:18}{tasks:5} tasks{transforms:5} transforms{conversion_products:6} conversion\
+            {products:6} products{limbs:6} limbs{:8.1} floor{:8.1} model{:8.1}",
+            row.phase,
+            row.kind,
+            row.floor_seconds * 1e6,
+            seconds * 1e6,
+            row.seconds * 1e6,
+        );
+    }
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let mut tunings: Vec<Tuning> = Vec::new();
-    for argument in std::env::args().skip(1) {
+    for argument in env::args().skip(1) {
         let tuning: Tuning = argument.trim_end_matches('+').parse()?;
         tunings.push(tuning);
         tunings.extend(tuning.neighbours().filter(|_| argument.ends_with('+')));
     }
-    let cuda = Cuda::new(0, Options::default())?;
-    let prepare = |(_, limbs, auxiliary, operation)| {
-        let workload = Workload::new(&cuda, &case(limbs, auxiliary, operation)).expect("room on the GPU");
-        let prepare = |&tuning| cuda.with(Passes::default(), tuning).prepare(workload.plan.clone());
-        let executables = thread::scope(|scope| {
-            let threads: Vec<_> = tunings.iter().map(|tuning| scope.spawn(move || prepare(tuning))).collect();
-            threads.into_iter().map(|thread| thread.join().expect("no panic")).collect::<Result<Vec<_>, _>>()
-        });
-        (workload, executables)
-    };
-    let wanted = std::env::var("PLANS").ok();
-    let plans = PLANS.into_iter().filter(|plan| wanted.as_ref().is_none_or(|names| names.contains(plan.0)));
-    let prepared: Vec<_> = thread::scope(|scope| {
-        let threads: Vec<_> = plans.map(|plan| (plan.0, scope.spawn(move || prepare(plan)))).collect();
-        threads.into_iter().map(|(name, thread)| (name, thread.join())).collect()
+    let (cuda, wanted) = (Cuda::new(0, Options::default())?, env::var("PLANS").ok());
+    let plans = PLANS.into_iter().filter(|(name, _)| wanted.as_ref().is_none_or(|names| names.contains(name)));
+    let prepared = in_parallel(plans, |(name, make)| {
+        let workload = Workload::new(&cuda, &make()).expect("room on the GPU");
+        let executables =
+            in_parallel(&tunings, |&tuning| cuda.with(Passes::default(), tuning).prepare(workload.plan.clone()));
+        (name, workload, executables)
     });
-    for (name, prepared) in prepared {
-        let (workload, executables) = prepared.expect("no panic");
+    println!("total | {}", KINDS.join(", "));
+    for (name, workload, executables) in prepared {
+        let runs = (3e-3 / Cost::of(&workload.plan, Passes::default()).seconds).clamp(2.0, 50.0) as u32;
         let mut expected = None;
-        for (tuning, executable) in tunings.iter().zip(executables?) {
+        for (tuning, executable) in tunings.iter().zip(executables) {
+            let executable = executable?;
             let words = cuda.download(&workload.run(&*executable)?[0])?;
-            let seconds =
-                workload.seconds(&cuda, &*executable, if workload.plan.steps.len() > 1000 { 10 } else { 50 })?;
+            let seconds = workload.seconds(&cuda, &*executable, runs)?;
             cuda.start_profile();
-            (0..10).try_for_each(|_| workload.run(&*executable).map(drop))?;
-            let rows = cuda.finish_profile()?;
+            workload.run(&*executable)?;
+            let rows = cuda.finish_profile_by_launch()?;
             if expected.is_none() {
-                let floors = rows.iter().map(|row| format!("{} {:.0}", row.kind, row.floor_seconds * 1e5));
-                println!("{name}; floors: {}", floors.collect::<Vec<_>>().join(", "));
+                println!("{name}, {} launches\n   floor |{}", rows.len(), by_kind(&rows, |row| row.floor_seconds));
+                env::var_os("LAUNCHES").inspect(|_| list(&workload.plan, &rows));
             }
             let verdict = if *expected.get_or_insert_with(|| words.clone()) == words { "" } else { " DIFFERS" };
-            let times: String = rows.iter().map(|row| format!("{:7.1}", row.seconds * 1e5)).collect();
-            println!("{:7.1} |{times} | {tuning}{verdict}", seconds * 1e6);
+            println!("{:8.1} |{} | {tuning}{verdict}", seconds * 1e6, by_kind(&rows, |row| row.seconds));
         }
     }
     Ok(())

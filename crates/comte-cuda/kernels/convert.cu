@@ -8,7 +8,7 @@
 // The overflow of a rounded conversion is one more input, the last: its fixed-point estimate, plus 32, is summed so
 // that the integer part lands in the top byte, and the other bytes' constants are zero.
 //
-// Job: (table, inputs, outputs), (-, forward, rounded), (input, -, -) ..., (output, -, -) ... in whole fours.
+// Job: (table, inputs, outputs), (-, forward, rounded), (input, -, -) and (addend, -, -) for each input, (output, -, -) ... in whole fours.
 // Table, in 16-byte chunks: for each input (q, reciprocal, is halfway, -) and its twiddles; then for each four outputs
 // their (q, 1/q, what undoes the offsets, -), their twiddles, interleaved, and their constants. For tensor cores those
 // are the sums' first values, which undo the offsets and add q 2^16, and then the fragments of the matrix.
@@ -25,13 +25,20 @@ FUNCTION T constant(const T* address) {
   return STAGED ? *address : __ldg(address);
 }
 
-FUNCTION void read_input(u32* tile, const u32* source, const uint4* table, bool rounded, u32* overflow, u32 zero) {
+FUNCTION void read_input(u32* tile, const Entry* input, u32 column, const uint4* table, bool rounded, u32* overflow, u32 zero) {
   u32 x[ROWS];
 #pragma unroll
-  for (int row = 0; row < ROWS; ++row) load<1>(x + row, source + row * ROW_WORDS);
+  for (int row = 0; row < ROWS; ++row) load<1>(x + row, input[0].address + column + row * ROW_WORDS);
   const uint4 about = constant(table);
   const Prime p = {about.x, 0, zero};
   if (about.z) inverse_stages<ROWS, true>(x, constant(table + 1), [&](int n) { return constant(table + 1 + n); }, p);
+  if (input[1].address) {
+    u32 addend[ROWS];
+#pragma unroll
+    for (int row = 0; row < ROWS; ++row) load<1>(addend + row, input[1].address + column + row * ROW_WORDS);
+#pragma unroll
+    for (int row = 0; row < ROWS; ++row) x[row] = p.reduce(x[row] + addend[row]);
+  }
 #pragma unroll
   for (int row = 0; row < ROWS; ++row) tile[row * COLUMNS] = x[row] = p.reduce(x[row] + p.q / 2);
   if (rounded) {
@@ -71,24 +78,24 @@ FUNCTION void convert_on_tensor_cores(u32 (&x)[2 * ROWS], const u32* tile, const
 }
 
 FUNCTION void convert_on_integer_cores(u32 (&x)[2 * ROWS], const u32* tile, const uint4* constants, u32 offset, bool rounded, Prime p) {
-  u32 factors[INPUTS];
+  constexpr int BATCH = ROWS < 8 ? ROWS : 8;
 #pragma unroll
-  for (int quad = 0; quad < QUADS; ++quad) {
-    const uint4 v = constant(constants + 4 * quad + threadIdx.x % 4);
-    factors[4 * quad] = v.x, factors[4 * quad + 1] = v.y, factors[4 * quad + 2] = v.z, factors[4 * quad + 3] = v.w;
-  }
+  for (int first = 0; first < ROWS; first += BATCH) {
+    u64 sums[2 * BATCH];
 #pragma unroll
-  for (int row = 0; row < ROWS; ++row) {
-    u64 sums[2] = {offset, offset};
+    for (int i = 0; i < 2 * BATCH; ++i) sums[i] = offset;
+#pragma unroll 1
+    for (int input = 0; input < INPUTS; input += 2) {
+      const uint2 factors = constant((const uint2*)(constants + input / 4 * 4 + threadIdx.x % 4) + input / 2 % 2);
+      const u32 shift = input == INPUTS - 2 && rounded ? 24 : 0;
 #pragma unroll
-    for (int input = 0; input < INPUTS; ++input) {
-      const uint2 words = *(const uint2*)(tile + input * STRIDE + row * COLUMNS);
-      const u32 shift = input == INPUTS - 1 && rounded ? 24 : 0;
-      sums[0] += (u64)(words.x >> shift) * factors[input];
-      sums[1] += (u64)(words.y >> shift) * factors[input];
-      if (input % 2) sums[0] = p.fold(sums[0]), sums[1] = p.fold(sums[1]);
+      for (int i = 0; i < 2 * BATCH; ++i) {
+        const u32* words = tile + input * STRIDE + (first + i / 2) * COLUMNS + i % 2;
+        sums[i] = p.fold(sums[i] + (u64)words[0] * factors.x + (u64)(words[STRIDE] >> shift) * factors.y);
+      }
     }
-    x[2 * row] = p.montgomery(sums[0]), x[2 * row + 1] = p.montgomery(sums[1]);
+#pragma unroll
+    for (int i = 0; i < 2 * BATCH; ++i) x[2 * first + i] = p.montgomery(sums[i]);
   }
 }
 
@@ -113,8 +120,7 @@ KERNEL(convert, THREADS, BLOCKS) {
   await_wave(launch);
   for (u32 input = threadIdx.x / COLUMNS; input < inputs; input += THREADS / COLUMNS) {
     const u32 column = threadIdx.x % COLUMNS;
-    const u32* source = job[2 + input].address + blockIdx.x * COLUMNS + column;
-    read_input(tile + input * STRIDE + column, source, table + input * INPUT_CHUNKS, rounded, overflow + column, launch.zero);
+    read_input(tile + input * STRIDE + column, job + 2 + 2 * input, blockIdx.x * COLUMNS + column, table + input * INPUT_CHUNKS, rounded, overflow + column, launch.zero);
   }
   __syncthreads();
 
@@ -135,7 +141,7 @@ KERNEL(convert, THREADS, BLOCKS) {
 #pragma unroll
       for (int i = 0; i < 2 * ROWS; ++i) x[i] = p.reduce(x[i]);
     }
-    if (u32* output = job[2 + inputs + 4 * group + lane].address) {
+    if (u32* output = job[2 + 2 * inputs + 4 * group + lane].address) {
       output += blockIdx.x * COLUMNS + column;
 #pragma unroll
       for (int row = 0; row < ROWS; ++row) store<2>(output + row * ROW_WORDS, x + 2 * row);

@@ -70,6 +70,13 @@ FUNCTION void store(u32* target, const u32* x) {
 // Starts to bring a 128-byte line into the L2 cache.
 FUNCTION void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 
+// The same for many lines, on GPUs that have one instruction for it.
+FUNCTION void prefetch_range(const void* start, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#endif
+}
+
 // Starts a copy to shared memory. Other threads see it after await_copies() and a barrier.
 FUNCTION void start_copy(uint4* target, const uint4* source) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((u32)__cvta_generic_to_shared(target)), "l"(source)
@@ -90,6 +97,3 @@ FUNCTION void multiply_bytes(u32 (&c)[4], const uint2* a, const u32* b) {
         : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
         : "r"(a[0].x), "r"(a[0].y), "r"(b[0]));
 }
-
-// Tells the L2 cache that a 128-byte line will not be read again, so that it is never written to memory.
-FUNCTION void discard(const void* line) { asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory"); }

@@ -123,7 +123,7 @@ static u32 __brev(u32 x) {
 static void await_previous_launch() {}
 static void admit_next_launch() {}
 static void prefetch(const void*) {}
-static void discard(const void* line) { memset((void*)line, 0xa5, 128); }
+static void prefetch_range(const void*, u32) {}
 
 static u64 nanoseconds() {
   timespec now;

@@ -80,7 +80,6 @@ FUNCTION void forward_row(u32 (&x)[16], Entry operand, const uint4* twiddles, Pr
   for (int i = 0; i < 16; ++i) load<1>(x + i, source + 256 * i, true);
   await_copies();
   __syncthreads();
-  if (DISCARD && t < 128) discard(source + 31 * t);
   forward_stages<16, false>(x, twiddles[FIRST], [&](int n) { return twiddles[FIRST + n]; }, p);
   put<BY_256>(x);
   __syncthreads();
@@ -148,11 +147,11 @@ FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
   }
 }
 
-// Half a block prefetches one entry's row, and the other half the next one's.
-FUNCTION void prefetch_two(const Entry* entries, const Entry* end) {
-  const Entry* entry = entries + threadIdx.x / 128;
-  if (entry < end && entry->address && entry->shift() == 0)
-    prefetch(entry->address + source_row(entry->galois()) * ROW_WORDS + threadIdx.x % 128 * 32);
+// One thread for each entry starts to bring its row into the L2 cache.
+FUNCTION void prefetch_rows(const Entry* first, u32 count, const Entry* end) {
+  const Entry* entry = first + threadIdx.x;
+  if (threadIdx.x < count && entry < end && entry->address && entry->shift() == 0)
+    prefetch_range(entry->address + source_row(entry->galois()) * ROW_WORDS, 4 * ROW_WORDS);
 }
 
 KERNEL(rows, THREADS, BLOCKS) {
@@ -171,11 +170,7 @@ KERNEL(rows, THREADS, BLOCKS) {
   for (int i = 0; i < 16 * SUMS; ++i) sums[i / 16][i % 16] = job[2 + i / 16 * 2].a;
 
   for (const Entry* term = terms;; term += 3) {
-    if (PREFETCH) {
-      if (PREFETCH == 1 || term == terms) prefetch_two(term + 1, end);
-      prefetch_two(term + 3, PREFETCH == 1 && term < end - 3 ? term + 4 : end);
-      if (PREFETCH == 2) prefetch_two(term + 5, term < end - 3 ? term + 6 : end);
-    }
+    if (PREFETCH && threadIdx.x < 32) prefetch_rows(term + 1, PREFETCH + 1, end);
     if (term == awaited) await_wave(launch);
     if (term == end) break;
     const u32 flags = term->b;

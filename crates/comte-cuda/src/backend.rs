@@ -58,8 +58,24 @@ impl Cuda {
         lock(&self.engine.queue).profile = Some(Vec::new());
     }
 
-    /// Ends the profile. The rows are in the order in which they first ran.
+    /// Ends the profile, with a row for each phase and kind, in the order in which they first ran.
     pub fn finish_profile(&self) -> Result<Vec<ProfileRow>> {
+        let mut totals: Vec<ProfileRow> = Vec::new();
+        for row in self.finish_profile_by_launch()? {
+            match totals.iter_mut().find(|total| (total.phase, total.kind) == (row.phase, row.kind)) {
+                None => totals.push(row),
+                Some(total) => {
+                    total.launches += row.launches;
+                    total.seconds += row.seconds;
+                    total.floor_seconds += row.floor_seconds;
+                }
+            }
+        }
+        Ok(totals)
+    }
+
+    /// Ends the profile, with a row for each launch.
+    pub fn finish_profile_by_launch(&self) -> Result<Vec<ProfileRow>> {
         lock(&self.engine.queue).profile.take().ok_or_else(|| BackendError::Device("no profile was started".into()))
     }
 }

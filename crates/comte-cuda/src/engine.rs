@@ -70,7 +70,7 @@ impl Drop for Allocation {
 #[derive(Default)]
 pub(crate) struct Queue {
     work_space: Option<Allocation>,
-    /// The figures so far, while plans are being profiled.
+    /// A row for each launch so far, while plans are being profiled.
     pub profile: Option<Vec<ProfileRow>>,
 }
 
@@ -92,7 +92,8 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(device: Box<dyn Device>, limit: Option<u64>) -> Self {
-        let memory = Memory { device, limit: limit.unwrap_or(u64::MAX), used: 0.into(), peak: 0.into() };
+        let limit = limit.unwrap_or(u64::MAX).min(device.info().memory);
+        let memory = Memory { device, limit, used: 0.into(), peak: 0.into() };
         Self { memory: memory.into(), queue: Mutex::default(), functions: Mutex::default(), twiddles: Mutex::default() }
     }
 

@@ -136,16 +136,9 @@ impl Prepared {
         let mut words = vec![0; 2 * (self.calls.len() + 1)];
         self.engine.device().read(self.stamps.address, &mut words)?;
         let stamps: Vec<u64> = words.chunks(2).map(|pair| u64::from(pair[1]) << 32 | u64::from(pair[0])).collect();
-        for (row, times) in self.rows.iter().zip(stamps.windows(2)) {
-            let index = profile.iter().position(|total| (total.phase, total.kind) == (row.phase, row.kind));
-            let index = index.unwrap_or_else(|| {
-                profile.push(ProfileRow { launches: 0, floor_seconds: 0.0, ..*row });
-                profile.len() - 1
-            });
-            profile[index].launches += 1;
-            profile[index].seconds += times[1].saturating_sub(times[0]) as f64 * 1e-9;
-            profile[index].floor_seconds += row.floor_seconds;
-        }
+        let timed =
+            |(&row, times): (_, &[u64])| ProfileRow { seconds: times[1].saturating_sub(times[0]) as f64 * 1e-9, ..row };
+        profile.extend(self.rows.iter().zip(stamps.windows(2)).map(timed));
         Ok(())
     }
 }

@@ -36,21 +36,19 @@ settings! {
     /// Whether terms that need nothing from the last wave run while it does.
     EarlyTerms: "early-terms", [1, 0];
     /// The most launches that are made one by one, and not as a graph.
-    DirectLaunches: "direct-launches", [8, 0, 2, 100000];
+    DirectLaunches: "direct-launches", [1, 0, 8];
     /// The percentage of on-chip memory that is shared memory, or 0 for the driver's choice for each kernel.
     Carveout: "carveout", [72, 0, 100];
     /// Whether the L2 cache is told of last reads.
     EvictionHints: "eviction-hints", [1, 0];
-    /// Whether the L2 cache drops halfway limbs once they are read.
-    Discard: "discard", [0, 1];
     /// Whether additions are kept off the multiplier.
-    WideAdds: "wide-adds", [1, 0];
+    WideAdds: "wide-adds", [0, 1];
     /// The blocks on a multiprocessor, for rows with two sums.
     PairBlocks: "pair-blocks", [3, 2];
     /// The same, for rows with one.
     SingleBlocks: "single-blocks", [4, 3, 2];
-    /// How many terms ahead rows prefetch.
-    RowPrefetch: "row-prefetch", [1, 0, 2];
+    /// What rows prefetch: 1 for a term's factors, 2 for the next term's operand too.
+    RowPrefetch: "row-prefetch", [0, 1, 2];
     /// The columns that a thread transforms.
     ColumnWidth: "column-width", [2, 1, 4];
     /// Whether conversions run on tensor cores.
@@ -58,7 +56,7 @@ settings! {
     /// The columns that a block converts.
     ConvertColumns: "convert-columns", [32, 16];
     /// The threads on a multiprocessor, for conversions.
-    ConvertThreads: "convert-threads", [768, 512];
+    ConvertThreads: "convert-threads", [512, 768];
     /// Whether a conversion's constants are copied to shared memory.
     StagedConstants: "staged-constants", [1, 0];
     /// The registers for a thread's sums and operands in a linear transform.

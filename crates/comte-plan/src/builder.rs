@@ -74,7 +74,7 @@ impl PlanBuilder {
     /// Adds a transform.
     pub fn transform(&mut self, direction: Direction, input: Limb) -> Limb {
         let output = self.temporary(self.prime(input));
-        self.push(Step::Transform(Transform { direction, before: vec![], input, output, after: vec![] }));
+        self.push(Step::Transform(Transform { direction, input, output }));
         output
     }
 

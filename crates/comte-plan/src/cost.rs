@@ -57,7 +57,7 @@ impl Cost {
                 }
                 Work::Columns(_) => column_halves += 1,
                 Work::Convert(convert) => {
-                    column_halves += convert.inputs.iter().filter(|(_, scale)| scale.is_some()).count();
+                    column_halves += convert.inputs.iter().filter(|input| input.scale.is_some()).count();
                     column_halves += usize::from(convert.forward) * convert.outputs.len();
                     conversion_products += convert.inputs.len() * convert.outputs.len();
                 }

@@ -21,8 +21,6 @@ pub enum Home {
     Output { buffer: u32, offset: u64 },
     /// Wherever the back end likes, for as long as a step needs it.
     Temporary,
-    /// Read only within the step that writes it, and unpermuted, so it need not be stored.
-    Local,
 }
 
 /// What is known about a limb.
@@ -95,19 +93,15 @@ pub enum Direction {
     Inverse,
 }
 
-/// The negacyclic transform of one limb. Builders leave `before` and `after` empty; fusion fills them.
+/// The negacyclic transform of one limb.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Transform {
     /// Which way.
     pub direction: Direction,
-    /// Sums that run first, in order; one of them may write `input`.
-    pub before: Vec<Sum>,
     /// What is transformed.
     pub input: Limb,
     /// The result.
     pub output: Limb,
-    /// Sums that run last, in order; they may read `output`.
-    pub after: Vec<Sum>,
 }
 
 /// The constants of a base conversion, shared by all steps that use the same ones.
@@ -169,12 +163,7 @@ pub enum Step {
 impl Step {
     /// Its sums, in order.
     pub fn sums(&self) -> impl Iterator<Item = &Sum> {
-        let (first, second): (&[Sum], &[Sum]) = match self {
-            Self::Sums(sums) => (sums, &[]),
-            Self::Transform(transform) => (&transform.before, &transform.after),
-            Self::Convert(_) => (&[], &[]),
-        };
-        first.iter().chain(second)
+        if let Self::Sums(sums) = self { sums.iter() } else { [].iter() }
     }
 
     /// Every limb it reads, with repeats, those it writes itself included.

@@ -62,7 +62,7 @@ impl Executable for Plan {
                     outputs[buffer as usize][offset as usize..][..self.ring.degree()].copy_from_slice(run.words(limb));
                 }
             }
-            for limb in step.reads().filter(|limb| last_reader[limb] == index || self.info(*limb).home == Home::Local) {
+            for limb in step.reads().filter(|limb| last_reader[limb] == index) {
                 run.written.remove(&limb);
             }
         }
@@ -107,7 +107,6 @@ impl Run<'_> {
     }
 
     fn transform(&mut self, transform: &Transform) {
-        transform.before.iter().for_each(|sum| self.sum(sum));
         let (ring, prime) = (&self.plan.ring, self.plan.info(transform.input).prime);
         let mut words = self.words(transform.input).to_vec();
         let twiddles = self.twiddles.entry((prime, transform.direction));
@@ -120,7 +119,6 @@ impl Run<'_> {
             }
         }
         self.written.insert(transform.output, words);
-        transform.after.iter().for_each(|sum| self.sum(sum));
     }
 
     fn convert(&mut self, convert: &Convert) {

@@ -127,12 +127,22 @@ pub struct Columns {
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct ColumnConvert {
-    /// One that has a scale is halfway: its inverse transform is finished and multiplied by that.
-    pub inputs: Vec<(Limb, Option<u32>)>,
+    pub inputs: Vec<ConvertInput>,
     pub outputs: Vec<Limb>,
     /// The outputs are taken halfway through forward transforms.
     pub forward: bool,
     pub conversion: Arc<Conversion>,
+}
+
+/// One input of a conversion.
+#[derive(Clone, Copy, Debug)]
+pub struct ConvertInput {
+    /// What is read.
+    pub limb: Limb,
+    /// If there is one, the limb is halfway: its inverse transform is finished and multiplied by this.
+    pub scale: Option<u32>,
+    /// What is then added, and its constant: an output of another conversion, which nothing else reads.
+    pub addend: Option<(Limb, u32)>,
 }
 
 /// The inner loop of a linear transform over one prime: each giant step is a sum of baby steps times diagonals.
@@ -177,7 +187,10 @@ impl Work {
         match self {
             Self::Rows(rows) => rows.terms.iter().flat_map(RowTerm::operands).map(|operand| operand.limb).collect(),
             Self::Columns(columns) => vec![columns.input],
-            Self::Convert(convert) => convert.inputs.iter().map(|&(limb, _)| limb).collect(),
+            Self::Convert(convert) => {
+                let limbs = |input: &ConvertInput| [Some(input.limb), input.addend.map(|(limb, _)| limb)];
+                convert.inputs.iter().flat_map(limbs).flatten().collect()
+            }
             Self::Matrix(Matrix { babies, giants, .. }) => {
                 let products = babies.iter().flat_map(|baby| &baby.products);
                 let scaled = babies.iter().flat_map(|baby| baby.scaled).flatten();

@@ -35,7 +35,7 @@ impl Device {
 
     /// An NVIDIA GPU, counted from 0. It never falls back to the CPU.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        Err(Error::new(ErrorKind::Device, format!("GPU {ordinal} cannot be used: this build has no CUDA back end")))
+        Ok(Self::from_backend(Arc::new(comte_cuda::Cuda::new(ordinal, comte_cuda::Options::default())?)))
     }
 
     /// Not part of the public interface: for the command's benchmarks.

@@ -5,17 +5,9 @@ use comte_plan::{Direction, Home, Plan, Step, Sum, Term};
 
 use super::{Piece, Readers, foreign_reads, readers};
 
-/// Gives the sums around each transform pieces of their own.
+/// Makes a piece of each step.
 pub(super) fn split(steps: Vec<Step>) -> Vec<Piece> {
-    let mut pieces = Vec::with_capacity(steps.len());
-    for mut step in steps {
-        let (before, after) = match &mut step {
-            Step::Transform(transform) => (std::mem::take(&mut transform.before), std::mem::take(&mut transform.after)),
-            _ => (vec![], vec![]),
-        };
-        pieces.extend([Step::Sums(before), step, Step::Sums(after)].map(|step| Piece { step, scale: 1 }));
-    }
-    without_empty(pieces)
+    without_empty(steps.into_iter().map(|step| Piece { step, scale: 1 }).collect())
 }
 
 /// Lets an inverse transform apply the constant that its only reader would, since it multiplies by `1 / N` anyway.

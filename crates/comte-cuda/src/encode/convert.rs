@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use comte_math::Modulus;
-use comte_plan::task::{ColumnConvert, ROW_WORDS};
+use comte_plan::task::{ColumnConvert, ConvertInput, ROW_WORDS};
 use comte_plan::{Conversion, Direction};
 
 use super::{Encoder, Entry, Jobs, PROGRAM};
@@ -53,7 +53,9 @@ impl Encoder<'_> {
                     Entry([PROGRAM, 4 * table.start as u32, task.inputs.len() as u32, outputs.len() as u32]),
                     Entry::words(task.forward.into(), task.conversion.rounding.is_some().into()),
                 ];
-                job.extend(task.inputs.iter().map(|&(limb, _)| self.limb(limb)));
+                for input in &task.inputs {
+                    job.extend([self.limb(input.limb), self.optional(input.addend.map(|(limb, _)| limb))]);
+                }
                 let padded = start..outputs.end.next_multiple_of(4);
                 job.extend(padded.map(|output| self.optional(task.outputs.get(output).copied())));
                 jobs.push(job);
@@ -86,14 +88,14 @@ impl Encoder<'_> {
     /// Where the table for some of a task's outputs is in the program, in chunks.
     fn table(&mut self, task: &ColumnConvert, outputs: Range<usize>, form: Form) -> Range<usize> {
         let scaled_outputs = task.outputs[outputs.clone()].iter().map(|&limb| (limb, Some(self.scale(limb))));
-        let limbs = task.inputs.iter().copied().chain(scaled_outputs);
+        let limbs = task.inputs.iter().map(|input| (input.limb, input.scale)).chain(scaled_outputs);
         let limbs = limbs.map(|(limb, scale)| (self.schedule.modulus(limb), scale)).collect();
         let key = Key { conversion: task.conversion.clone(), quads: form.quads, first_output: outputs.start, limbs };
         if let Some(table) = self.conversions.get(&key) {
             return table.clone();
         }
         let mut table = Vec::new();
-        for &(limb, scale) in &task.inputs {
+        for &ConvertInput { limb, scale, .. } in &task.inputs {
             let q = self.schedule.modulus(limb);
             let (tree, twiddles) = self.tree(limb, Direction::Inverse);
             table.push([q.value(), Conversion::reciprocal(q) as u32, scale.is_some().into(), 0]);
@@ -133,7 +135,7 @@ impl Encoder<'_> {
             let factor = p.multiply(constant, scale);
             row.factors[input] = [0, 8, 16, 24].map(|bits| p.multiply(factor, 1 << bits));
             row.offset =
-                p.subtract(row.offset, p.multiply(factor, self.schedule.modulus(task.inputs[input].0).value() / 2));
+                p.subtract(row.offset, p.multiply(factor, self.schedule.modulus(task.inputs[input].limb).value() / 2));
         }
         if let Some(rounding) = &task.conversion.rounding {
             let factor = p.multiply(rounding[output], scale);

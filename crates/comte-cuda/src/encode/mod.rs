@@ -79,7 +79,6 @@ struct Encoder<'a> {
     tuning: &'a Tuning,
     first_output: u32,
     chunks: Vec<Chunk>,
-    /// The constant of the term that finishes each forward transform, which its column half applies for free.
     scales: HashMap<Limb, u32>,
     trees: HashMap<(PrimeIndex, Direction), (Tree, Vec<Chunk>)>,
     conversions: HashMap<convert::Key, Range<usize>>,
@@ -92,7 +91,7 @@ pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning) -> Pro
         tuning,
         first_output: FIRST_INPUT + inputs as u32,
         chunks: Vec::new(),
-        scales: rows::forward_scales(schedule),
+        scales: delegated_scales(schedule),
         trees: HashMap::new(),
         conversions: HashMap::new(),
     };
@@ -113,6 +112,22 @@ pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning) -> Pro
         }
     }
     Program { launches, chunks: encoder.chunks }
+}
+
+/// The constants that a limb's only reader leaves to its writer, a conversion or column half that applies them for free.
+fn delegated_scales(schedule: &Schedule) -> HashMap<Limb, u32> {
+    let mut scales = HashMap::new();
+    for work in schedule.launches.iter().flat_map(|launch| &launch.tasks) {
+        match work {
+            Work::Rows(task) => {
+                let (q, forwards) = (schedule.ring.modulus(task.prime), task.terms.iter().filter(|term| term.forward));
+                scales.extend(forwards.map(|term| (term.operand.limb, rows::scale(term, q))));
+            }
+            Work::Convert(task) => scales.extend(task.inputs.iter().filter_map(|input| input.addend)),
+            Work::Columns(_) | Work::Matrix(_) => {}
+        }
+    }
+    scales
 }
 
 /// Adds the constants that all kernels take.

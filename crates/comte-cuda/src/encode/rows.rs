@@ -1,11 +1,10 @@
 //! Jobs for rows.cu.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use comte_math::Modulus;
-use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows, Work};
-use comte_plan::{Direction, Limb, Operand, Schedule};
+use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows};
+use comte_plan::{Direction, Operand};
 
 use super::{Encoder, Entry, Jobs};
 use crate::kernel::Family;
@@ -20,16 +19,8 @@ const SCALE: u32 = 2;
 const ADD: u32 = 4;
 
 /// What a term's operand must be multiplied by: a product is reduced by Montgomery's method.
-fn scale(term: &RowTerm, q: Modulus) -> u32 {
+pub(super) fn scale(term: &RowTerm, q: Modulus) -> u32 {
     if matches!(term.action, Action::Multiply(_)) { q.to_montgomery(term.constant) } else { term.constant }
-}
-
-/// The scale of each halfway limb that a term finishes.
-pub(super) fn forward_scales(schedule: &Schedule) -> HashMap<Limb, u32> {
-    let tasks = schedule.launches.iter().flat_map(|launch| &launch.tasks);
-    let terms = tasks.flat_map(|work| if let Work::Rows(rows) = work { &rows.terms[..] } else { &[] });
-    let entry = |term: &RowTerm| (term.operand.limb, scale(term, schedule.modulus(term.operand.limb)));
-    terms.filter(|term| term.forward).map(entry).collect()
 }
 
 fn forwards(rows: &Rows) -> usize {
@@ -58,7 +49,6 @@ impl Encoder<'_> {
                 ("BLOCKS", blocks),
                 ("EAGER_FACTORS", (blocks == 2).into()),
                 ("PREFETCH", self.tuning[Setting::RowPrefetch]),
-                ("DISCARD", self.tuning[Setting::Discard]),
             ],
             jobs: tasks.iter().map(|rows| self.row_job(rows, wave)).collect(),
             blocks: self.schedule.ring.degree() / ROW_WORDS,

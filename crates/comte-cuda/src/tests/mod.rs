@@ -3,6 +3,7 @@
 mod host;
 
 use std::collections::BTreeSet;
+use std::sync::RwLock;
 use std::thread;
 
 use comte_plan::testing::{Case, Ciphertext, Generator, Switching, ring};
@@ -14,6 +15,9 @@ use crate::tuning::Setting;
 use crate::{Cuda, Options, Tuning, encode};
 
 const SWITCHING: Switching = Switching { auxiliary: 2, digit: 2 };
+
+/// A test that fills the card's memory needs the card to itself.
+static CARD: RwLock<()> = RwLock::new(());
 
 /// A way to open a device, and how much it can be asked to do.
 struct Target {
@@ -44,6 +48,7 @@ macro_rules! on_both {
                 #[test]
                 #[ignore = "needs a GPU"]
                 fn $test() {
+                    let _shared = super::CARD.read();
                     super::$test(&super::Target { open: |options| crate::Cuda::new(0, options).unwrap(), seeds: 3 });
                 }
             )*
@@ -188,8 +193,9 @@ fn running_out_of_memory_leaves_the_device_usable(target: &Target) {
 #[test]
 #[ignore = "needs a GPU"]
 fn asking_for_more_than_the_card_has_is_an_error_on_a_gpu() {
+    let _alone = CARD.write();
     let cuda = Cuda::new(0, Options::default()).unwrap();
-    let words = cuda.engine.device().info().memory as usize / 2;
+    let words = cuda.engine.device().info().memory as usize / 4 - 1;
     assert!(matches!(cuda.engine.memory.allocate(words), Err(BackendError::OutOfMemory { .. })));
     assert_eq!(rotation(13, 0).check(&cuda), Ok(()));
 }

@@ -15,13 +15,13 @@ pub(crate) fn run(waves: &[Vec<Task>], limbs: &[LimbInfo]) -> (Vec<Life>, Vec<Op
         .map(|info| match info.home {
             Home::Input { buffer, offset } => Some(Place::Input { buffer, offset }),
             Home::Output { buffer, offset } => Some(Place::Output { buffer, offset }),
-            Home::Temporary | Home::Local => None,
+            Home::Temporary => None,
         })
         .collect();
     let mut heirs: Vec<Option<Limb>> = vec![None; limbs.len()];
     for (wave, tasks) in waves.iter().enumerate().rev() {
         for task in tasks {
-            let temporary = |limb: &Limb| matches!(limbs[limb.0 as usize].home, Home::Temporary | Home::Local);
+            let temporary = |limb: &Limb| limbs[limb.0 as usize].home == Home::Temporary;
             let dying = in_step(&task.work).into_iter().filter(|limb| lives[limb.0 as usize].ends_with_one_read(wave));
             for (old, new) in dying.filter(temporary).zip(task.work.writes()) {
                 heirs[old.0 as usize] = Some(new);

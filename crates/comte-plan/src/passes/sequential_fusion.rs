@@ -2,8 +2,8 @@
 
 use comte_math::Galois;
 
-use super::Graph;
-use crate::task::{Action, Columns, RowResult, RowTerm, Rows, Work};
+use super::{Graph, Uses};
+use crate::task::{Action, Columns, ConvertInput, RowResult, RowTerm, Rows, Work};
 use crate::{Direction, Limb};
 
 pub(super) fn run(graph: &mut Graph) {
@@ -17,8 +17,12 @@ pub(super) fn run(graph: &mut Graph) {
 /// The only term and the result of a task that merely scales, transforms or copies a limb.
 fn unary(rows: Option<&Rows>) -> Option<(RowTerm, RowResult)> {
     let (&[term], &[result]) = (rows?.terms.as_slice(), rows?.results.as_slice()) else { return None };
-    let plain = matches!(term.action, Action::Add(_)) && term.operand.galois == Galois::IDENTITY;
-    (plain && result.constant == 0).then_some((term, result))
+    (is_plain(term) && result.constant == 0).then_some((term, result))
+}
+
+/// Whether a term is neither a product nor permuted.
+fn is_plain(term: RowTerm) -> bool {
+    matches!(term.action, Action::Add(_)) && term.operand.galois == Galois::IDENTITY
 }
 
 /// A constant factor after an inverse transform joins its 1/N.
@@ -46,7 +50,9 @@ fn columns_into_conversions(graph: &mut Graph) {
     let mut forward: Vec<Option<(usize, Limb)>> = vec![None; graph.limbs.len()];
     for index in 0..graph.tasks.len() {
         match graph.work(index) {
-            Some(Work::Convert(convert)) => convert.inputs.iter().for_each(|(limb, _)| converted[limb.0 as usize] += 1),
+            Some(Work::Convert(convert)) => {
+                convert.inputs.iter().for_each(|input| converted[input.limb.0 as usize] += 1)
+            }
             Some(&Work::Columns(Columns { direction: Direction::Forward, input, output, .. })) => {
                 forward[input.0 as usize] = (uses.reads(input) == 1).then_some((index, output));
             }
@@ -57,13 +63,12 @@ fn columns_into_conversions(graph: &mut Graph) {
     for index in 0..graph.tasks.len() {
         let Some(Work::Convert(convert)) = graph.work(index) else { continue };
         let mut convert = convert.clone();
-        for input in convert.inputs.iter_mut().filter(|(limb, _)| uses.reads(*limb) == converted[limb.0 as usize]) {
-            if let Some(writer) = uses.writer(input.0)
-                && let Some(&Work::Columns(columns)) = graph.work(writer)
-                && columns.direction == Direction::Inverse
+        for input in &mut convert.inputs {
+            if uses.reads(input.limb) == converted[input.limb.0 as usize]
+                && let Some((fused, replaced)) = fused_input(graph, &uses, input.limb)
             {
-                *input = (columns.input, Some(columns.scale));
-                merged.push(writer);
+                *input = fused;
+                merged.extend(replaced);
             }
         }
         convert.forward =
@@ -77,6 +82,27 @@ fn columns_into_conversions(graph: &mut Graph) {
         *graph.work_mut(index).expect("matched above") = Work::Convert(convert);
     }
     merged.into_iter().for_each(|index| graph.tasks[index] = None);
+}
+
+/// A conversion's input in terms of what it is made from, and the tasks that this replaces. It is an inverse
+/// transform, or, where a giant step divides by P and raises at once, the sum of one and of another conversion's output.
+fn fused_input(graph: &Graph, uses: &Uses, limb: Limb) -> Option<(ConvertInput, Vec<usize>)> {
+    let inverse = |writer: usize| match graph.work(writer) {
+        Some(&Work::Columns(columns)) if columns.direction == Direction::Inverse => Some(columns),
+        _ => None,
+    };
+    let writer = uses.writer(limb)?;
+    if let Some(Columns { input, scale, .. }) = inverse(writer) {
+        return Some((ConvertInput { limb: input, scale: Some(scale), addend: None }, vec![writer]));
+    }
+    let rows = graph.rows(writer).filter(|_| uses.reads(limb) == 1)?;
+    let (&[first, second], [RowResult { constant: 0, .. }]) = (&rows.terms[..], &rows.results[..]) else { return None };
+    let source = |term: RowTerm| uses.private_writer(term.operand.limb).filter(|_| is_plain(term));
+    let (transform, columns) = source(first).and_then(|writer| Some((writer, inverse(writer)?)))?;
+    let Some(Work::Convert(_)) = graph.work(source(second)?) else { return None };
+    let scale = Some(graph.ring.modulus(rows.prime).multiply(columns.scale, first.constant));
+    let addend = Some((second.operand.limb, second.constant));
+    Some((ConvertInput { limb: columns.input, scale, addend }, vec![writer, transform]))
 }
 
 /// The task that computes a sum starts its inverse transform, and stores the sum only if something else reads it.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Graph;
-use crate::task::{Action, ColumnConvert, Columns, RowResult, RowTerm, Rows, Task, Work};
+use crate::task::{Action, ColumnConvert, Columns, ConvertInput, RowResult, RowTerm, Rows, Task, Work};
 use crate::{Direction, Home, Limb, Plan, Step, Sum, Term, Transform};
 
 /// Also returns the groups that parallel fusion may merge: sums of one step that do not depend on one another.
@@ -17,13 +17,9 @@ pub(super) fn run(plan: &Plan) -> (Graph, Vec<Vec<usize>>) {
                 groups.extend(independent(sums, graph.tasks.len()));
                 work.extend(sums.iter().map(|sum| rows(plan, sum)));
             }
-            Step::Transform(transform) => {
-                work.extend(transform.before.iter().map(|sum| rows(plan, sum)));
-                work.extend(halves(&mut graph, transform));
-                work.extend(transform.after.iter().map(|sum| rows(plan, sum)));
-            }
+            Step::Transform(transform) => work.extend(halves(&mut graph, transform)),
             Step::Convert(convert) => work.push(Work::Convert(ColumnConvert {
-                inputs: convert.inputs.iter().map(|&limb| (limb, None)).collect(),
+                inputs: convert.inputs.iter().map(|&limb| ConvertInput { limb, scale: None, addend: None }).collect(),
                 outputs: convert.outputs.clone(),
                 forward: false,
                 conversion: convert.conversion.clone(),
@@ -69,7 +65,7 @@ fn rows(plan: &Plan, sum: &Sum) -> Work {
     })
 }
 
-fn halves(graph: &mut Graph, &Transform { direction, input, output, .. }: &Transform) -> [Work; 2] {
+fn halves(graph: &mut Graph, &Transform { direction, input, output }: &Transform) -> [Work; 2] {
     let prime = graph.limbs[input.0 as usize].prime;
     let halfway = graph.temporary(prime);
     let columns = |input, output| Work::Columns(Columns { direction, input, output, scale: 1 });

@@ -108,8 +108,7 @@ impl Generator {
         for giant in 1..giants {
             let galois = self.galois();
             let second: Vec<Limb> = inner.iter().map(|sums| sums[2 * giant + 1].output).collect();
-            let second = self.divide(&second, switching.auxiliary, &[]);
-            let digits = self.raise(&second, &primes, switching);
+            let digits = self.divide_and_raise(&second, &primes, switching);
             for (index, terms) in self.key_products(&digits, &primes, galois).into_iter().enumerate() {
                 total[index][0].push(Term::scaled(1, Operand { limb: inner[index][2 * giant].output, galois }));
                 total[index].iter_mut().zip(terms).for_each(|(total, terms)| total.extend(terms));
@@ -143,6 +142,25 @@ impl Generator {
             [&raised[..start], own, &raised[start..]].concat()
         };
         limbs.chunks(switching.digit).enumerate().map(raise).collect()
+    }
+
+    /// The same for a polynomial over all of `primes`, once the auxiliary ones are divided out of its coefficients.
+    fn divide_and_raise(&mut self, limbs: &[Limb], primes: &[PrimeIndex], switching: Switching) -> Vec<Vec<Limb>> {
+        let (kept, leaving) = limbs.split_at(limbs.len() - switching.auxiliary);
+        let coefficients = self.scaled_coefficients(leaving);
+        let corrections = self.convert(coefficients, &primes[..kept.len()], true);
+        let mut quotient = Vec::new();
+        for ((kept, correction), &prime) in
+            self.transform(Direction::Inverse, kept).into_iter().zip(corrections).zip(primes)
+        {
+            let terms = [kept, correction].map(|limb| Term::scaled(self.residue(prime), limb));
+            quotient.push(self.builder.sum(prime, 0, terms.into()));
+        }
+        let raise = |digit: &[Limb]| {
+            let converted = self.convert(digit.to_vec(), primes, false);
+            self.transform(Direction::Forward, &converted)
+        };
+        quotient.chunks(switching.digit).map(raise).collect()
     }
 
     fn key_products(&mut self, digits: &[Vec<Limb>], primes: &[PrimeIndex], galois: Galois) -> Terms {
