@@ -8,6 +8,7 @@ mod cost;
 mod passes;
 mod plan;
 mod reference;
+mod replicate;
 mod schedule;
 pub mod task;
 pub mod testing;

@@ -1,5 +1,6 @@
 //! A circuit on a device: its plans prepared and its plain values encoded, ready for any key set.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -33,6 +34,8 @@ pub struct PreparedCircuit {
     last_call: Vec<usize>,
     inputs: Vec<Wire>,
     outputs: Vec<Wire>,
+    /// How many sets of inputs it takes at once.
+    copies: usize,
 }
 
 impl PreparedCircuit {
@@ -45,12 +48,40 @@ impl PreparedCircuit {
         progress: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Self> {
         keys.iter().try_for_each(|key| key.validate(&parameters))?;
+        Self::prepare(circuit, parameters, keys, backend, None, progress)
+    }
+
+    /// The same circuit and keys for `copies` sets of inputs at once, which has more throughput on a GPU. It shares
+    /// this one's encoded values. Its inputs and outputs come set after set.
+    pub fn widened(&self, circuit: &Circuit, keys: &[KeySpec], copies: NonZeroUsize) -> Result<Self> {
+        Self::prepare(
+            circuit,
+            self.parameters.clone(),
+            keys,
+            self.backend.clone(),
+            Some((self, copies.get())),
+            &|_, _| (),
+        )
+    }
+
+    fn prepare(
+        circuit: &Circuit,
+        parameters: Arc<Parameters>,
+        keys: &[KeySpec],
+        backend: Arc<dyn Backend>,
+        widening: Option<(&Self, usize)>,
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Self> {
+        let copies = widening.map_or(1, |(_, copies)| copies);
         let outline = Outline::new(circuit, &parameters)?;
         let (total, done) = (outline.segments.len(), AtomicUsize::new(0));
         let segments = in_parallel(total, |index| {
-            let built = outline.build(index, keys)?;
+            let mut built = outline.build(index, keys)?;
             let mut constants = None;
-            if built.constants.words() > 0 {
+            if let Some((narrow, _)) = widening {
+                built.plan = built.plan.replicate(copies, |buffer| built.bindings[buffer] == Binding::Ciphertext);
+                constants = narrow.segments.get(index).and_then(|segment| segment.constants.clone());
+            } else if built.constants.words() > 0 {
                 check_memory(&*backend, 4 * built.constants.words() as u64)?;
                 constants = Some(backend.upload(built.constants.encode(&parameters, &[])?)?);
             }
@@ -66,7 +97,17 @@ impl PreparedCircuit {
         circuit.outputs.iter().for_each(|wire| last_call[wire.0] = usize::MAX);
         let inputs =
             (0..levels.len()).filter(|&index| matches!(circuit.nodes[index].op, Op::Input)).map(Wire).collect();
-        Ok(Self { parameters, backend, segments, calls, levels, last_call, inputs, outputs: circuit.outputs.clone() })
+        Ok(Self {
+            parameters,
+            backend,
+            segments,
+            calls,
+            levels,
+            last_call,
+            inputs,
+            outputs: circuit.outputs.clone(),
+            copies,
+        })
     }
 
     /// The level of each input.
@@ -95,39 +136,32 @@ impl PreparedCircuit {
         if !Arc::ptr_eq(keys.parameters(), &self.parameters) && keys.parameters() != &self.parameters {
             return Err(Error::Parameters("the keys were made for other parameters than the program's".into()).into());
         }
-        if !inputs
-            .iter()
-            .map(Buffer::words)
-            .eq(self.input_levels().map(|level| self.parameters.ciphertext_words(level)))
-        {
-            return Err(
-                Error::Circuit(format!("it takes {} ciphertexts, each at its own level", self.inputs.len())).into()
-            );
+        let words: Vec<usize> = self.input_levels().map(|level| self.parameters.ciphertext_words(level)).collect();
+        if !inputs.iter().map(Buffer::words).eq(words.repeat(self.copies)) {
+            let count = self.copies * self.inputs.len();
+            return Err(Error::Circuit(format!("it takes {count} ciphertexts, each at its own level")).into());
         }
-        let mut wires: Vec<Option<Buffer>> = vec![None; self.levels.len()];
-        self.inputs.iter().zip(inputs).for_each(|(wire, buffer)| wires[wire.0] = Some(buffer.clone()));
+        let mut sets: Vec<Wires> = vec![vec![None; self.levels.len()]; self.copies];
+        assign(&mut sets, &self.inputs, inputs.iter().cloned());
         for (index, call) in self.calls.iter().enumerate() {
-            let results = self.call(call, keys, &wires, arguments)?;
-            call.outputs.iter().zip(results).for_each(|(wire, buffer)| wires[wire.0] = Some(buffer));
-            call.inputs.iter().filter(|wire| self.last_call[wire.0] == index).for_each(|wire| wires[wire.0] = None);
+            let results = self.call(call, keys, &sets, arguments)?;
+            assign(&mut sets, &call.outputs, results);
+            for wire in call.inputs.iter().filter(|wire| self.last_call[wire.0] == index) {
+                sets.iter_mut().for_each(|wires| wires[wire.0] = None);
+            }
             watch(index + 1, self.calls.len())?;
         }
-        Ok(self.outputs.iter().filter_map(|wire| wires[wire.0].clone()).collect())
+        Ok(sets.iter().flat_map(|wires| self.outputs.iter().filter_map(|wire| wires[wire.0].clone())).collect())
     }
 
-    fn call(
-        &self,
-        call: &Call,
-        keys: &DeviceKeys,
-        wires: &[Option<Buffer>],
-        arguments: &[&[Complex]],
-    ) -> Result<Vec<Buffer>> {
+    fn call(&self, call: &Call, keys: &DeviceKeys, sets: &[Wires], arguments: &[&[Complex]]) -> Result<Vec<Buffer>> {
         let segment = &self.segments[call.segment];
         let mut encoded = None;
         if segment.arguments.words() > 0 {
             encoded = Some(self.backend.upload(segment.arguments.encode(&self.parameters, arguments)?)?);
         }
-        let mut ciphertexts = call.inputs.iter().filter_map(|wire| wires[wire.0].as_ref());
+        let mut ciphertexts =
+            sets.iter().flat_map(|wires| call.inputs.iter().filter_map(|wire| wires[wire.0].as_ref()));
         let mut buffers = Vec::with_capacity(segment.bindings.len());
         for binding in &segment.bindings {
             buffers.extend(match binding {
@@ -140,7 +174,19 @@ impl PreparedCircuit {
                 })?),
             });
         }
+        buffers.extend(ciphertexts);
         Ok(segment.executable.run(&buffers)?)
+    }
+}
+
+/// The ciphertexts that are alive, by wire.
+type Wires = Vec<Option<Buffer>>;
+
+/// Gives buffers to the same wires of each set in turn.
+fn assign(sets: &mut [Wires], wires: &[Wire], buffers: impl IntoIterator<Item = Buffer>) {
+    let mut buffers = buffers.into_iter();
+    for set in sets {
+        wires.iter().for_each(|wire| set[wire.0] = buffers.next());
     }
 }
 

@@ -1,6 +1,8 @@
 //! The scheme, end to end, on small insecure rings.
 
+mod backends;
 mod bootstrap;
+mod keys;
 mod operations;
 
 use std::sync::Arc;
