@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::path::Path;
 
 use comte_plan::BackendError;
 
@@ -44,7 +45,14 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        // Text from a file or a server must not break the line or steer a terminal.
+        let inert = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        Self { kind, message: message.into().chars().map(inert).collect() }
+    }
+
+    /// The same, said of a file.
+    pub(crate) fn about(self, path: &Path) -> Self {
+        Self::new(self.kind, format!("{}: {}", path.display(), self.message))
     }
 
     /// What kind of thing went wrong.

@@ -6,6 +6,12 @@
 pub mod ckks;
 mod device;
 mod error;
+mod files;
+mod flooding;
 
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use files::NewFile;
+pub use files::{FileKind, Stored};
+pub use flooding::Flooding;

@@ -70,6 +70,12 @@ impl Ciphertext {
         Ok(Self { range, ..self.clone() })
     }
 
+    /// Whether a seed stands for its second half.
+    pub(crate) fn is_seeded(&self) -> bool {
+        let residues = self.residues.lock().unwrap_or_else(PoisonError::into_inner);
+        residues.host.as_ref().is_some_and(|host| host.seed().is_some())
+    }
+
     /// Its residues on the host.
     pub(crate) fn host(&self) -> Result<Arc<comte_ckks::Ciphertext>> {
         self.fetch(&self.residues.lock().unwrap_or_else(PoisonError::into_inner))

@@ -9,7 +9,7 @@ use comte_math::{Complex, Galois, Level};
 use super::range::{Interval, Range};
 use super::values::{show, slots_for};
 use super::{Ciphertext, Matrix, Parameters, Values};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Flooding, Result};
 
 /// The key that decrypts. It stays on the host, is wiped when dropped and prints as redacted.
 pub struct SecretKey(pub(crate) comte_ckks::client::SecretKey);
@@ -130,6 +130,21 @@ impl SecretKey {
         values.truncate(ciphertext.length);
         Ok(values)
     }
+
+    /// Decrypts real values and floods them with noise, so that they can be shared. It refuses if no precision would
+    /// remain.
+    pub fn decrypt_for_sharing(&self, ciphertext: &Ciphertext, flooding: &Flooding) -> Result<Vec<f64>> {
+        let mut values = self.decrypt(ciphertext)?;
+        flood(values.iter_mut(), ciphertext, flooding)?;
+        Ok(values)
+    }
+
+    /// As [`Self::decrypt_for_sharing`], for complex values.
+    pub fn decrypt_complex_for_sharing(&self, ciphertext: &Ciphertext, flooding: &Flooding) -> Result<Vec<Complex>> {
+        let mut values = self.decrypt_complex(ciphertext)?;
+        flood(values.iter_mut().flat_map(|value| [&mut value.re, &mut value.im]), ciphertext, flooding)?;
+        Ok(values)
+    }
 }
 
 impl PublicKey {
@@ -192,6 +207,11 @@ impl std::fmt::Debug for EvaluationKeys {
             .field("stored_bytes", &self.stored_bytes())
             .finish()
     }
+}
+
+fn flood<'a>(parts: impl Iterator<Item = &'a mut f64>, ciphertext: &Ciphertext, flooding: &Flooding) -> Result<()> {
+    let range = ciphertext.range();
+    flooding.apply(parts, (range.end() - range.start()) / 2.0, ciphertext.parameters.noise().encryption())
 }
 
 fn encrypt(

@@ -20,7 +20,7 @@ const MOST_SLOTS: usize = 1 << 16;
 pub struct Matrix {
     rows: usize,
     columns: usize,
-    matrix: circuit::Matrix,
+    pub(crate) matrix: circuit::Matrix,
     encoded: Mutex<Vec<Encoded>>,
 }
 

@@ -25,13 +25,14 @@
 
 mod arithmetic;
 mod bootstrap;
+mod cheddar;
 mod ciphertext;
 mod evaluator;
 mod keys;
 mod matrix;
 mod parameters;
 mod polynomial;
-mod range;
+pub(crate) mod range;
 mod rotation;
 mod values;
 

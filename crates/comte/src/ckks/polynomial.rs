@@ -13,8 +13,8 @@ use crate::{Error, ErrorKind, Result};
 /// A real polynomial on an interval.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Polynomial {
-    interval: Interval,
-    coefficients: Vec<f64>,
+    pub(crate) interval: Interval,
+    pub(crate) coefficients: Vec<f64>,
 }
 
 impl Polynomial {

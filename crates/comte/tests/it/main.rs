@@ -1,3 +1,6 @@
 //! The public interface, as a user calls it.
 
+mod cheddar;
 mod eager;
+mod files;
+mod flooding;

@@ -1,0 +1,100 @@
+//! Files written by format version 1, which every release must open and use.
+//!
+//! With `COMTE_WRITE_FIXTURES` set, those that are missing are written first. Released ones are never replaced.
+
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+
+use comte::ckks::{
+    Ciphertext, EvaluationKeys, Evaluator, KeyRequest, Matrix, Parameters, Polynomial, PublicKey, SecretKey,
+};
+use comte::{Device, Result, Stored};
+
+use super::assert_close;
+use super::container::Parts;
+
+const VALUES: [f64; 4] = [0.5, -0.25, 1.0, 0.125];
+
+pub fn folder() -> PathBuf {
+    static WRITTEN: Once = Once::new();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1");
+    if std::env::var_os("COMTE_WRITE_FIXTURES").is_some() {
+        type Write = fn(&Path) -> Result<()>;
+        let groups: [(&str, Write); 2] = [("eager.secret", write_eager), ("bootstrap.secret", write_bootstrap)];
+        let missing = groups.into_iter().filter(|group| !folder.join(group.0).exists());
+        WRITTEN.call_once(|| missing.for_each(|group| group.1(&folder).unwrap()));
+    }
+    folder
+}
+
+fn write_eager(folder: &Path) -> Result<()> {
+    let parameters = Parameters::builder().insecure_ring(5).depth(3).build()?;
+    let secret = SecretKey::insecure_from_seed(&parameters, 1);
+    let matrix = Matrix::from_rows([[1.0, 2.0, 0.0, 0.0], [0.0, 0.0, 3.0, 4.0], [1.0, 0.0, 0.0, -1.0]])?;
+    let keys = secret.evaluation_keys(&KeyRequest::new().rotations([1]).conjugation().matrix(&matrix))?;
+    let x = secret.encrypt(VALUES, -1.0..=1.0)?;
+    parameters.save(folder.join("eager.parameters"))?;
+    secret.public_key()?.save(folder.join("eager.public"))?;
+    keys.save(folder.join("eager.keys"))?;
+    x.save(folder.join("eager.seeded"))?;
+    Evaluator::new(&keys, &Device::cpu()?)?.multiply(&x, &x)?.save(folder.join("eager.product"))?;
+    Polynomial::chebyshev(&[0.5, 0.0, 0.5], -1.0..=1.0)?.save(folder.join("eager.polynomial"))?;
+    matrix.save(folder.join("eager.matrix"))?;
+    secret.save(folder.join("eager.secret"))
+}
+
+fn write_bootstrap(folder: &Path) -> Result<()> {
+    let parameters = Parameters::builder().insecure_ring(7).scale_bits(30).bootstrap(10).build()?;
+    let secret = SecretKey::insecure_from_seed(&parameters, 2);
+    parameters.save(folder.join("bootstrap.parameters"))?;
+    secret.evaluation_keys(&KeyRequest::new().bootstrap(4))?.save(folder.join("bootstrap.keys"))?;
+    secret.encrypt(VALUES, -1.0..=1.0)?.save(folder.join("bootstrap.ciphertext"))?;
+    secret.save(folder.join("bootstrap.secret"))
+}
+
+/// Loads a fixture, which this release must also write byte for byte.
+pub fn load<T: Stored>(name: &str) -> T {
+    let object = T::load(folder().join(name)).unwrap();
+    assert!(object.to_bytes().unwrap() == std::fs::read(folder().join(name)).unwrap(), "{name} is written differently");
+    object
+}
+
+#[test]
+fn every_fixture_follows_the_specified_container_and_fingerprint() {
+    for entry in std::fs::read_dir(folder()).unwrap() {
+        let file = std::fs::read(entry.unwrap().path()).unwrap();
+        let mut parts = Parts::of(&file).unwrap();
+        parts.start[16..48].fill(0);
+        parts.repair_fingerprint();
+        assert!(file.starts_with(b"\x89COMTE\r\n\x01\0\0\0") && parts.join() == file);
+    }
+}
+
+#[test]
+fn eager_fixtures_give_their_values() -> Result<()> {
+    let (secret, x): (SecretKey, Ciphertext) = (load("eager.secret"), load("eager.seeded"));
+    let server = Evaluator::new(&load("eager.keys"), &Device::cpu()?)?;
+    assert_eq!(load::<Parameters>("eager.parameters"), secret.parameters());
+    let squares = VALUES.map(|value| value * value);
+    let cases: [(Ciphertext, &[f64]); 7] = [
+        (x.clone(), &VALUES),
+        (load::<PublicKey>("eager.public").encrypt(VALUES, -1.0..=1.0)?, &VALUES),
+        (server.multiply(&load("eager.product"), &x)?, &VALUES.map(|value| value.powi(3))),
+        (server.rotate(&x, 1)?, &[-0.25, 1.0, 0.125, 0.5]),
+        (server.conjugate(&x)?, &VALUES),
+        (server.polynomial(&x, &load("eager.polynomial"))?, &squares),
+        (server.transform(&load("eager.matrix"), &x)?, &[0.0, 3.5, 0.375]),
+    ];
+    cases.iter().try_for_each(|(result, expected)| secret.decrypt(result).map(|v| assert_close(&v, expected, 1e-8)))
+}
+
+#[test]
+fn stored_keys_bootstrap_by_their_stored_recipe() -> Result<()> {
+    let keys: EvaluationKeys = load("bootstrap.keys");
+    assert_eq!(load::<Parameters>("bootstrap.parameters"), keys.parameters());
+    let (server, x) = (Evaluator::new(&keys, &Device::cpu()?)?, load("bootstrap.ciphertext"));
+    let fresh = server.bootstrap(&server.multiply(&x, &x)?)?;
+    assert_eq!(fresh.level(), keys.parameters().top_level());
+    assert_close(&load::<SecretKey>("bootstrap.secret").decrypt(&fresh)?, &VALUES.map(|value| value * value), 1e-3);
+    Ok(())
+}
