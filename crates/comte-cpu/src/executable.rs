@@ -10,7 +10,7 @@ use crate::InstructionSet;
 use crate::backend::Machine;
 use crate::kernels::convert::{self, ConvertTiles};
 use crate::kernels::ntt::Ntt;
-use crate::kernels::sums::{Pair, SumTiles};
+use crate::kernels::sums::{Operands, SumTiles};
 use crate::lower::{Work, lower};
 use crate::memory::{Addresses, LINE, Storage};
 use crate::order;
@@ -45,7 +45,7 @@ struct Books {
 #[derive(Default)]
 pub(crate) struct Scratch {
     words: Vec<u32>,
-    pairs: Vec<Pair>,
+    operands: Operands,
 }
 
 /// At least `length` words that start on a cache line.
@@ -147,8 +147,8 @@ impl Run<'_> {
         let addresses = unsafe { Addresses::new(self.addresses) };
         match &task.work {
             Work::Sums(program) => {
-                let (pairs, scratch) = (&mut scratch.pairs, aligned(&mut scratch.words, program.scratch_words()));
-                instructions.run(SumTiles { program, addresses, positions, scratch, pairs });
+                let (operands, scratch) = (&mut scratch.operands, aligned(&mut scratch.words, program.scratch_words()));
+                instructions.run(SumTiles { program, addresses, positions, scratch, operands });
             }
             Work::Convert { matrix, inputs } => {
                 let scratch = aligned(&mut scratch.words, convert::SCRATCH);

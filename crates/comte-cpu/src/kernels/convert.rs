@@ -8,9 +8,8 @@ use std::ops::Range;
 use comte_math::Modulus;
 use comte_plan::{Conversion, Convert, Limb};
 
-use super::STRIP;
 use super::modular::Field;
-use crate::lanes::{Kernel, Lanes, prefetch};
+use crate::lanes::{Kernel, Lanes, Strip, Vector, prefetch};
 use crate::memory::Addresses;
 
 /// The positions converted at once.
@@ -78,35 +77,41 @@ pub(crate) struct ConvertTiles<'a> {
 impl Kernel for ConvertTiles<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Self { matrix, addresses, .. } = self;
-        // Each strip of scratch is followed by the same strip of the next input.
-        let (strip, centred) = (STRIP * L::WIDTH, self.scratch[..SCRATCH].as_mut_ptr());
-        let columns = matrix.inputs.len() + usize::from(matrix.rounded);
+        self.convert::<Strip<L>>();
+    }
+}
+
+impl ConvertTiles<'_> {
+    #[inline(always)]
+    fn convert<V: Vector>(self) {
+        let Self { matrix, addresses, inputs, .. } = self;
+        // In scratch, each vector is followed by the same vector of the next column.
+        let centred = self.scratch[..SCRATCH].as_mut_ptr();
+        let columns = inputs.len() + usize::from(matrix.rounded);
         for start in self.positions.clone().step_by(TILE) {
-            let length = TILE.min(self.positions.end - start);
+            let vectors = (0..TILE.min(self.positions.end - start)).step_by(V::WIDTH);
             // SAFETY: `Addresses` vouches for the limbs, and scratch holds a tile of every column.
             unsafe {
-                for (column, (&limb, &(modulus, _))) in self.inputs.iter().zip(&matrix.inputs).enumerate() {
-                    let (from, to) = (addresses.get(limb).add(start), centred.add(column * strip));
-                    let (field, half) = (Field::<L>::new(modulus), L::splat(modulus.value() / 2));
-                    for at in (0..length).step_by(strip) {
-                        for k in 0..STRIP {
-                            let y = field.add(L::load(from.add(at + k * L::WIDTH)), half).subtract(half);
-                            y.store(to.add(at * columns + k * L::WIDTH));
-                        }
+                for (column, (&limb, &(modulus, _))) in inputs.iter().zip(&matrix.inputs).enumerate() {
+                    let (from, to) = (addresses.get(limb).add(start), centred.add(column * V::WIDTH));
+                    let (field, half) = (Field::<V>::new(modulus), V::splat(modulus.value() / 2));
+                    for at in vectors.clone() {
+                        field.add(V::load(from.add(at)), half).subtract(half).store(to.add(at * columns));
                     }
                 }
-                for at in (0..if matrix.rounded { length } else { 0 }).step_by(strip) {
-                    overflow::<L>(centred.add(at * columns), &matrix.inputs);
+                if matrix.rounded {
+                    for at in vectors.clone() {
+                        overflow::<V>(centred.add(at * columns), &matrix.inputs);
+                    }
                 }
                 for (index, (&limb, row)) in self.outputs.iter().zip(&matrix.rows).enumerate() {
                     // While a row is computed, its own next tile and that of one input are fetched.
-                    let next = addresses.get(self.inputs[index.min(self.inputs.len() - 1)]).wrapping_add(start + TILE);
+                    let input = addresses.get(inputs[index.min(inputs.len() - 1)]).add(start);
                     let (to, field) = (addresses.get(limb).add(start), Field::with_inverse(row.modulus, row.inverse));
-                    for at in (0..length).step_by(strip) {
-                        prefetch(to.wrapping_add(at + TILE), strip);
-                        prefetch(next.wrapping_add(at), strip);
-                        multiply_row::<L>(to.add(at), centred.add(at * columns), row, field);
+                    for at in vectors.clone() {
+                        prefetch(to.wrapping_add(at + TILE), V::WIDTH);
+                        prefetch(input.wrapping_add(at + TILE), V::WIDTH);
+                        multiply_row::<V>(to.add(at), centred.add(at * columns), row, field);
                     }
                 }
             }
@@ -114,43 +119,34 @@ impl Kernel for ConvertTiles<'_> {
     }
 }
 
-/// Appends the strip of [`Conversion::overflow`] to those of the inputs.
+/// Appends a vector of [`Conversion::overflow`] to those of the inputs.
 #[inline(always)]
-unsafe fn overflow<L: Lanes>(mut strips: *mut u32, inputs: &[(Modulus, u32)]) {
-    let mut total = [L::splat(1 << (Conversion::FRACTION_BITS - 1)); STRIP];
+unsafe fn overflow<V: Vector>(mut column: *mut u32, inputs: &[(Modulus, u32)]) {
+    let mut total = V::splat(1 << (Conversion::FRACTION_BITS - 1));
     // SAFETY: the caller's.
     unsafe {
         for &(_, reciprocal) in inputs {
-            for k in 0..STRIP {
-                let y = L::load(strips.add(k * L::WIDTH));
-                total[k] = total[k].add(L::high(L::multiply_add_signed(L::wide_zero(), y, L::splat(reciprocal))));
-            }
-            strips = strips.add(STRIP * L::WIDTH);
+            total = total.add(V::high(V::multiply_add_signed(V::wide_zero(), V::load(column), V::splat(reciprocal))));
+            column = column.add(V::WIDTH);
         }
-        for k in 0..STRIP {
-            total[k].shift_right(Conversion::FRACTION_BITS).store(strips.add(k * L::WIDTH));
-        }
+        total.shift_right(Conversion::FRACTION_BITS).store(column);
     }
 }
 
-/// One strip of one output, from a strip for each of the row's constants.
+/// One vector of one output, from a vector for each of the row's constants.
 #[inline(always)]
-unsafe fn multiply_row<L: Lanes>(to: *mut u32, mut strips: *const u32, row: &Row, field: Field<L>) {
+unsafe fn multiply_row<V: Vector>(to: *mut u32, mut column: *const u32, row: &Row, field: Field<V>) {
     let mut first = 0;
     // SAFETY: the caller's; runs end within the constants.
     unsafe {
         for &end in &row.ends {
-            let mut total = [L::wide_zero(); STRIP];
+            let mut total = V::wide_zero();
             for &constant in row.constants.get_unchecked(first..end) {
-                for k in 0..STRIP {
-                    total[k] = L::multiply_add_signed(total[k], L::load(strips.add(k * L::WIDTH)), L::splat(constant));
-                }
-                strips = strips.add(STRIP * L::WIDTH);
+                total = V::multiply_add_signed(total, V::load(column), V::splat(constant));
+                column = column.add(V::WIDTH);
             }
-            for k in 0..STRIP {
-                let (value, to) = (field.reduce_signed(total[k]), to.add(k * L::WIDTH));
-                if first == 0 { value } else { field.add(value, L::load(to)) }.store(to);
-            }
+            let value = field.reduce_signed(total);
+            if first == 0 { value } else { field.add(value, V::load(to)) }.store(to);
             first = end;
         }
     }

@@ -2,7 +2,7 @@
 
 use comte_math::{Galois, bit_reverse};
 
-use crate::lanes::{LANE_NUMBERS, Lanes, MAX_WIDTH, prefetch};
+use crate::lanes::{LANE_NUMBERS, Lanes, MAX_WIDTH};
 
 /// The most words in a tile.
 pub(crate) const MAX_TILE: usize = 2048;
@@ -42,17 +42,17 @@ pub(crate) unsafe fn permute<L: Lanes>(to: *mut u32, limb: *const u32, galois: G
         orders[first] = lanes.permute(steps.add(L::splat(first as u32)));
     }
     let (source, vectors) = (galois.source(tile.start, tile.log_degree), tile.length / L::WIDTH);
-    let (vector_bits, spacing) = (vectors.trailing_zeros(), MAX_TILE / tile.length);
-    let mut image = bit_reverse(source, tile.length.trailing_zeros());
+    let (first, step) = (bit_reverse(source, tile.length.trailing_zeros()), galois.exponent() as usize);
+    // Shifted up, an image has its vector's number where the largest tile's would be, and its lane above.
+    let (spacing, largest) = (MAX_TILE / tile.length, MAX_TILE / L::WIDTH);
     // SAFETY: reversing a number below `vectors` within the tile gives the position of one of its vectors.
     unsafe {
         let from = limb.add(source & !(tile.length - 1));
-        prefetch(from, tile.length);
         for index in 0..vectors {
-            let read = usize::from(*REVERSED.get_unchecked((image & (vectors - 1)) * spacing));
-            let written = usize::from(*REVERSED.get_unchecked(index * spacing));
-            L::load(from.add(read)).permute(orders[(image >> vector_bits) % L::WIDTH]).store(to.add(written));
-            image = image.wrapping_add(galois.exponent() as usize);
+            let reversed = usize::from(*REVERSED.get_unchecked(index * L::WIDTH));
+            let image = (first * spacing).wrapping_add(reversed.wrapping_mul(step));
+            let vector = L::load(from.add(usize::from(REVERSED[image % largest])));
+            vector.permute(orders[image / largest % L::WIDTH]).store(to.add(index * L::WIDTH));
         }
     }
 }

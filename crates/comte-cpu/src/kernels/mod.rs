@@ -8,8 +8,5 @@ pub(crate) mod ntt;
 pub(crate) mod slices;
 pub(crate) mod sums;
 
-/// The vectors that a loop over terms accumulates at once: a *strip*.
-const STRIP: usize = 4;
-
 /// Words between tiles of scratch space, so that equal positions fall in different cache sets.
 const PADDING: usize = 16;

@@ -8,7 +8,7 @@ use comte_math::Modulus;
 use comte_plan::Direction;
 
 use super::modular::{Factor, Field};
-use crate::lanes::{Kernel, Lanes};
+use crate::lanes::{Kernel, Lanes, Strip, Vector};
 use crate::tables::Twiddles;
 
 /// The words that are finished before the next are begun.
@@ -58,8 +58,8 @@ impl Kernel for Ntt<'_> {
 /// The unsafe methods take blocks that lie within `length` words, whose nodes are therefore in the table.
 struct Passes<L, const ROOMY: bool> {
     modulus: Modulus,
-    field: Field<L>,
-    bound: L,
+    field: Field<Strip<L>>,
+    bound: Strip<L>,
     values: *const u32,
     quotients: *const u32,
     to: *mut u32,
@@ -70,7 +70,7 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
     #[inline(always)]
     fn new(ntt: &Ntt) -> Self {
         let modulus = ntt.twiddles.modulus;
-        let (field, bound) = (Field::new(modulus), L::splat(modulus.value() << u32::from(ROOMY)));
+        let (field, bound) = (Field::new(modulus), Strip::splat(modulus.value() << u32::from(ROOMY)));
         let (values, quotients) = (ntt.twiddles.values().as_ptr(), ntt.twiddles.quotients().as_ptr());
         Self { modulus, field, bound, values, quotients, to: ntt.to, length: ntt.length }
     }
@@ -87,59 +87,30 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
         }
     }
 
-    /// Four products, an operation at a time: processors do not look far enough ahead to overlap them otherwise.
+    /// `y w`, below `bound`.
     #[inline(always)]
-    fn products(&self, mut y: [L; 4], w: [Factor<L>; 4]) -> [L; 4] {
-        let (mut wide, mut estimate) = ([L::wide_zero(); 4], y);
-        for i in 0..4 {
-            wide[i] = L::multiply_add(wide[i], y[i], w[i].quotient);
-        }
-        for i in 0..4 {
-            (y[i], estimate[i]) = (y[i].multiply(w[i].value), L::high(wide[i]));
-        }
-        for i in 0..4 {
-            estimate[i] = estimate[i].multiply(self.field.q);
-        }
-        for i in 0..4 {
-            y[i] = y[i].subtract(estimate[i]);
-        }
-        for i in 0..if ROOMY { 0 } else { 4 } {
-            y[i] = y[i].correct(self.bound);
-        }
-        y
+    fn product(&self, y: Strip<L>, w: Factor<Strip<L>>) -> Strip<L> {
+        if ROOMY { self.field.scale_lazy(y, w) } else { self.field.scale(y, w) }
     }
 
     /// `(x + w y, x - w y)` for the four pairs that are `GAP` vectors apart.
     #[inline(always)]
-    fn split<const GAP: usize>(&self, v: &mut [L; LEAF], w: [Factor<L>; 4]) {
-        let mut y = [v[0]; 4];
-        for i in 0..4 {
-            y[i] = v[lower(i, GAP) + GAP];
-        }
-        let products = self.products(y, w);
-        for i in 0..4 {
-            let x = v[lower(i, GAP)].correct(self.bound);
-            (v[lower(i, GAP)], v[lower(i, GAP) + GAP]) = (x.add(products[i]), x.add(self.bound).subtract(products[i]));
-        }
+    fn split<const GAP: usize>(&self, v: &mut [L; LEAF], w: Factor<Strip<L>>) {
+        let (x, y) = pairs(v, GAP);
+        let (product, x) = (self.product(y, w), x.correct(self.bound));
+        set_pairs(v, GAP, x.add(product), x.add(self.bound).subtract(product));
     }
 
     /// `(x + y, (x - y) w)` for the same pairs.
     #[inline(always)]
-    fn merge<const GAP: usize>(&self, v: &mut [L; LEAF], w: [Factor<L>; 4]) {
-        let mut differences = [v[0]; 4];
-        for i in 0..4 {
-            let (x, y) = (v[lower(i, GAP)], v[lower(i, GAP) + GAP]);
-            (v[lower(i, GAP)], differences[i]) = (x.add(y).correct(self.bound), x.add(self.bound).subtract(y));
-        }
-        let products = self.products(differences, w);
-        for i in 0..4 {
-            v[lower(i, GAP) + GAP] = products[i];
-        }
+    fn merge<const GAP: usize>(&self, v: &mut [L; LEAF], w: Factor<Strip<L>>) {
+        let (x, y) = pairs(v, GAP);
+        set_pairs(v, GAP, x.add(y).correct(self.bound), self.product(x.add(self.bound).subtract(y), w));
     }
 
     /// From `[0, 2 bound)` to `[0, q)`.
     #[inline(always)]
-    fn canonical(&self, x: L) -> L {
+    fn canonical(&self, x: Strip<L>) -> Strip<L> {
         if ROOMY { x.correct(self.bound).correct(self.field.q) } else { x.correct(self.bound) }
     }
 
@@ -160,12 +131,12 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
 
     /// The twiddles for pairs `GAP` vectors apart, whose blocks are the nodes from `node` on.
     #[inline(always)]
-    unsafe fn stage<const GAP: usize, const COUNT: usize>(&self, node: usize) -> [Factor<L>; 4] {
-        // SAFETY: the caller's.
-        let mut w = [unsafe { self.twiddles::<COUNT>(node) }; 4];
-        for i in GAP..4 {
+    unsafe fn stage<const GAP: usize, const COUNT: usize>(&self, node: usize) -> Factor<Strip<L>> {
+        let mut w = Factor { value: self.bound, quotient: self.bound };
+        for i in 0..4 {
             // SAFETY: the caller's.
-            w[i] = unsafe { self.twiddles::<COUNT>(node + i / GAP) };
+            let Factor { value, quotient } = unsafe { self.twiddles::<COUNT>(node + i / GAP) };
+            (w.value.0[i], w.quotient.0[i]) = (value, quotient);
         }
         w
     }
@@ -242,7 +213,7 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
 
     /// Undoes [`Self::forward_pass`]. The last pass takes the scale, and its product with the twiddle.
     #[inline(always)]
-    unsafe fn inverse_pass(&self, start: usize, size: usize, last: Option<[Factor<L>; 2]>) {
+    unsafe fn inverse_pass(&self, start: usize, size: usize, last: Option<[Factor<Strip<L>>; 2]>) {
         let (node, quarter) = (self.node(start, size), size / 4);
         // SAFETY: the caller's.
         unsafe {
@@ -252,10 +223,9 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
                 let mut v = load(self.to.add(at), quarter);
                 self.merge::<2>(&mut v, inner);
                 if let Some([scale, twiddle]) = last {
-                    for i in 0..4 {
-                        let (sum, difference) = (v[i].add(v[i + 4]), v[i].add(self.bound).subtract(v[i + 4]));
-                        (v[i], v[i + 4]) = (self.field.scale(sum, scale), self.field.scale(difference, twiddle));
-                    }
+                    let (x, y) = pairs(&v, 4);
+                    let (sum, difference) = (x.add(y), x.add(self.bound).subtract(y));
+                    set_pairs(&mut v, 4, self.field.scale(sum, scale), self.field.scale(difference, twiddle));
                 } else {
                     self.merge::<4>(&mut v, outer);
                 }
@@ -279,9 +249,8 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
             self.split_pairs::<4>(&mut v, node);
             self.split_pairs::<8>(&mut v, node);
             self.split_pairs::<16>(&mut v, node);
-            for i in 0..LEAF {
-                v[i] = self.canonical(v[i]);
-            }
+            let (x, y) = pairs(&v, 1);
+            set_pairs(&mut v, 1, self.canonical(x), self.canonical(y));
             store(v, self.to.add(start), 2 * L::WIDTH);
         }
     }
@@ -332,7 +301,8 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
     unsafe fn short(&self, direction: Direction, from: *const u32, scale: u32) {
         assert_eq!(L::WIDTH, 1);
         let (stages, forward) = (self.length.ilog2(), direction == Direction::Forward);
-        let (field, scale) = (self.field, Factor::new(if forward { 1 } else { scale }, self.modulus).splat());
+        let (field, scale) =
+            (Field::<L>::new(self.modulus), Factor::new(if forward { 1 } else { scale }, self.modulus).splat());
         // SAFETY: every position is below the length.
         unsafe {
             self.to.copy_from(from, self.length);
@@ -358,6 +328,22 @@ impl<L: Lanes, const ROOMY: bool> Passes<L, ROOMY> {
 /// The first vector of the `pair`-th pair, among pairs that are `gap` vectors apart.
 const fn lower(pair: usize, gap: usize) -> usize {
     pair / gap * 2 * gap + pair % gap
+}
+
+#[inline(always)]
+fn pairs<L: Lanes>(v: &[L; LEAF], gap: usize) -> (Strip<L>, Strip<L>) {
+    let (mut x, mut y) = ([v[0]; 4], [v[0]; 4]);
+    for i in 0..4 {
+        (x[i], y[i]) = (v[lower(i, gap)], v[lower(i, gap) + gap]);
+    }
+    (Strip(x), Strip(y))
+}
+
+#[inline(always)]
+fn set_pairs<L: Lanes>(v: &mut [L; LEAF], gap: usize, x: Strip<L>, y: Strip<L>) {
+    for i in 0..4 {
+        (v[lower(i, gap)], v[lower(i, gap) + gap]) = (x.0[i], y.0[i]);
+    }
 }
 
 /// Four pairs of vectors, `stride` words apart.

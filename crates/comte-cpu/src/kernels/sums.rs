@@ -6,16 +6,13 @@
 use std::ops::Range;
 
 use comte_math::{Galois, Modulus};
-use comte_plan::Limb;
+use comte_plan::{Limb, Operand};
 
+use super::PADDING;
 use super::gather::{self, Tile};
 use super::modular::{Factor, Field};
-use super::{PADDING, STRIP};
-use crate::lanes::{Kernel, Lanes, prefetch};
+use crate::lanes::{Kernel, Lanes, Strip, Vector, prefetch};
 use crate::memory::Addresses;
-
-/// How many words ahead second factors are prefetched: they are keys and plaintexts, which come from main memory.
-const AHEAD: usize = 192;
 
 /// Where a tile's words are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,25 +31,28 @@ pub(crate) enum Uniform {
 /// What an instruction computes.
 pub(crate) enum Value {
     Permuted(Limb, Galois),
-    Spread {
-        limb: Limb,
-        shift: u32,
-    },
+    Spread { limb: Limb, shift: u32 },
     Constant(u32),
     Plain(Place),
     Negated(Place),
     Scaled(Place, Factor),
-    /// The factor times a sum of products, over 2^32.
-    Products(Box<[(Place, Place)]>, Factor),
-    /// The same, where the second of each pair is uniform.
-    UniformProducts(Box<[(Place, Uniform)]>, Factor),
+    Products(Products),
 }
 
-/// `to = base + value`. Permuted and spread values have no base.
+/// `factor / 2^32` times a sum of products.
+pub(crate) struct Products {
+    pub varying: Vec<(Place, Place)>,
+    pub uniform: Vec<(Place, Uniform)>,
+    pub factor: Factor,
+}
+
+/// `to = base + value`. Permuted and spread values have no base, and fetch nothing.
 pub(crate) struct Instruction {
     pub to: Place,
     pub base: Option<Place>,
     pub value: Value,
+    /// What to fetch meanwhile for the instructions that follow, and whether from the next tile.
+    pub ahead: Vec<(Operand, bool)>,
 }
 
 /// The sums of one task.
@@ -69,7 +69,7 @@ pub(crate) struct Program {
 impl Program {
     /// The least shift that makes a periodic limb uniform under lanes of this width.
     pub fn uniform_shift(width: usize) -> u32 {
-        (STRIP * width).ilog2()
+        (4 * width).ilog2()
     }
 
     pub fn scratch_words(&self) -> usize {
@@ -77,16 +77,16 @@ impl Program {
     }
 }
 
-/// A product's operands in the current tile. Position `i` of the second is word `i >> shift`.
-#[derive(Clone, Copy)]
-pub(crate) struct Pair {
-    first: *const u32,
-    second: *const u32,
-    shift: u32,
+/// The addresses that one instruction needs in one tile. They are kept only to reuse their storage.
+#[derive(Default)]
+pub(crate) struct Operands {
+    /// Position `i` of each second factor is its word `i >> shift`.
+    pairs: Vec<(*const u32, *const u32, u32)>,
+    ahead: Vec<*const u32>,
 }
 
-// SAFETY: a pair is only followed within the call that made it; between calls it is dead storage.
-unsafe impl Send for Pair {}
+// SAFETY: the addresses are only followed within the call that wrote them.
+unsafe impl Send for Operands {}
 
 /// A program on some positions.
 pub(crate) struct SumTiles<'a> {
@@ -95,7 +95,7 @@ pub(crate) struct SumTiles<'a> {
     /// Whole tiles.
     pub positions: Range<usize>,
     pub scratch: &'a mut [u32],
-    pub pairs: &'a mut Vec<Pair>,
+    pub operands: &'a mut Operands,
 }
 
 impl Kernel for SumTiles<'_> {
@@ -103,13 +103,13 @@ impl Kernel for SumTiles<'_> {
     fn run<L: Lanes>(self) {
         let Self { program, addresses, .. } = self;
         let scratch = self.scratch[..program.scratch_words()].as_mut_ptr();
-        let (field, headroom) = (Field::<L>::new(program.modulus), Headroom::new(program.modulus));
+        let (field, headroom) = (Field::<Strip<L>>::new(program.modulus), Headroom::new(program.modulus));
         for start in self.positions.step_by(program.tile) {
             let tile = Tile { start, length: program.tile, log_degree: program.log_degree };
             let frame = Frame { field, headroom, addresses, scratch, tile };
             for instruction in &program.instructions {
                 // SAFETY: `Addresses` vouches for the limbs, and scratch holds the program's slots.
-                unsafe { frame.execute(instruction, self.pairs) };
+                unsafe { frame.execute(instruction, self.operands) };
             }
         }
     }
@@ -123,19 +123,22 @@ impl Kernel for SumTiles<'_> {
 struct Headroom {
     bound: u32,
     run: usize,
+    /// The products that can be reduced with no correction at all.
+    first_run: usize,
 }
 
 impl Headroom {
     fn new(modulus: Modulus) -> Self {
         let q = u64::from(modulus.value());
         let bound = ((1 << 31) + q / 2) / q * q;
-        Self { bound: bound as u32, run: ((bound.min((1 << 32) - bound) << 32) / (q * q)) as usize }
+        let products = |room: u64| ((room << 32) / (q * q)) as usize;
+        Self { bound: bound as u32, run: products(bound.min((1 << 32) - bound)), first_run: products((1 << 32) - q) }
     }
 }
 
 /// One tile of one program. The unsafe methods need every place they are given to hold that tile.
 struct Frame<'a, L> {
-    field: Field<L>,
+    field: Field<Strip<L>>,
     headroom: Headroom,
     addresses: Addresses<'a>,
     scratch: *mut u32,
@@ -144,126 +147,92 @@ struct Frame<'a, L> {
 
 impl<L: Lanes> Frame<'_, L> {
     #[inline(always)]
-    fn address(&self, place: Place) -> *mut u32 {
+    fn address(&self, place: Place) -> *const u32 {
         match place {
             Place::Limb(limb) => self.addresses.get(limb).wrapping_add(self.tile.start),
             Place::Scratch(slot) => self.scratch.wrapping_add(slot as usize * (self.tile.length + PADDING)),
         }
     }
 
+    fn find_operands(&self, instruction: &Instruction, operands: &mut Operands) {
+        let Tile { start, length, log_degree } = self.tile;
+        operands.ahead.clear();
+        operands.ahead.extend(instruction.ahead.iter().map(|&(Operand { limb, galois }, next)| {
+            let source = galois.source(start + usize::from(next) * length, log_degree);
+            self.addresses.get(limb).wrapping_add(source & !(length - 1)).cast_const()
+        }));
+        let Value::Products(Products { varying, uniform, .. }) = &instruction.value else { return };
+        operands.pairs.clear();
+        operands.pairs.extend(varying.iter().map(|&(first, second)| (self.address(first), self.address(second), 0)));
+        operands.pairs.extend(uniform.iter().map(|(first, second)| match *second {
+            Uniform::Constant(ref constant) => (self.address(*first), &raw const *constant, log_degree),
+            Uniform::Periodic { limb, shift } => {
+                (self.address(*first), self.addresses.get(limb).wrapping_add(start >> shift).cast_const(), shift)
+            }
+        }));
+    }
+
     #[inline(always)]
-    unsafe fn execute(&self, instruction: &Instruction, pairs: &mut Vec<Pair>) {
-        let (field, vectors) = (self.field, (0..self.tile.length).step_by(L::WIDTH));
-        let base = instruction.base.map(|base| self.address(base).cast_const());
-        let target = Target { field, to: self.address(instruction.to), base };
-        pairs.clear();
+    unsafe fn execute(&self, instruction: &Instruction, operands: &mut Operands) {
+        let (field, to) = (self.field, self.address(instruction.to).cast_mut());
         // SAFETY: the caller's.
         unsafe {
-            match instruction.value {
+            let from = match instruction.value {
                 Value::Permuted(limb, galois) => {
-                    gather::permute::<L>(target.to, self.addresses.get(limb), galois, self.tile);
+                    return gather::permute::<L>(to, self.addresses.get(limb), galois, self.tile);
                 }
                 Value::Spread { limb, shift } => {
-                    gather::spread::<L>(target.to, self.addresses.get(limb), shift, self.tile);
+                    return gather::spread::<L>(to, self.addresses.get(limb), shift, self.tile);
                 }
-                Value::Constant(constant) => {
-                    for at in vectors {
-                        target.write(at, L::splat(constant));
-                    }
+                Value::Plain(place) | Value::Negated(place) | Value::Scaled(place, _) => self.address(place),
+                Value::Constant(_) | Value::Products(_) => to,
+            };
+            let base = instruction.base.map(|base| self.address(base));
+            self.find_operands(instruction, operands);
+            for at in (0..self.tile.length).step_by(Strip::<L>::WIDTH) {
+                for &address in &operands.ahead {
+                    prefetch(address.wrapping_add(at), Strip::<L>::WIDTH);
                 }
-                Value::Plain(place) => {
-                    let from = self.address(place);
-                    for at in vectors {
-                        target.write(at, L::load(from.add(at)));
-                    }
-                }
-                Value::Negated(place) => {
-                    let from = self.address(place);
-                    for at in vectors {
-                        target.write(at, field.subtract(L::splat(0), L::load(from.add(at))));
-                    }
-                }
-                Value::Scaled(place, factor) => {
-                    let (from, factor) = (self.address(place), factor.splat());
-                    for at in vectors {
-                        target.write(at, field.scale(L::load(from.add(at)), factor));
-                    }
-                }
-                Value::Products(ref terms, factor) => {
-                    pairs.extend(terms.iter().map(|&(first, second)| Pair {
-                        first: self.address(first),
-                        second: self.address(second),
-                        shift: 0,
-                    }));
-                    self.products::<false>(target, pairs, factor.splat());
-                }
-                Value::UniformProducts(ref terms, factor) => {
-                    pairs.extend(terms.iter().map(|(first, second)| self.uniform_pair(*first, second)));
-                    self.products::<true>(target, pairs, factor.splat());
+                let value = match instruction.value {
+                    Value::Products(ref products) => self.products(products, &operands.pairs, at),
+                    Value::Scaled(_, factor) => field.scale(Strip::load(from.add(at)), factor.splat()),
+                    Value::Negated(_) => field.subtract(Strip::splat(0), Strip::load(from.add(at))),
+                    Value::Constant(constant) => Strip::splat(constant),
+                    _ => Strip::load(from.add(at)),
+                };
+                match base {
+                    Some(base) => field.add(value, Strip::load(base.add(at))).store(to.add(at)),
+                    None => value.store(to.add(at)),
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn uniform_pair(&self, first: Place, second: &Uniform) -> Pair {
-        let (second, shift) = match *second {
-            Uniform::Constant(ref constant) => (&raw const *constant, self.tile.log_degree),
-            Uniform::Periodic { limb, shift } => {
-                (self.addresses.get(limb).wrapping_add(self.tile.start >> shift).cast_const(), shift)
-            }
-        };
-        Pair { first: self.address(first), second, shift }
-    }
-
-    #[inline(always)]
-    unsafe fn products<const UNIFORM: bool>(&self, target: Target<L>, pairs: &[Pair], factor: Factor<L>) {
-        for at in (0..self.tile.length).step_by(STRIP * L::WIDTH) {
-            let mut total = [L::wide_zero(); STRIP];
-            // SAFETY: the caller's.
-            unsafe {
-                for run in pairs.chunks(self.headroom.run) {
-                    for pair in run {
-                        if !UNIFORM {
-                            prefetch(pair.second.wrapping_add(at + AHEAD), STRIP * L::WIDTH);
-                        }
-                        for k in 0..STRIP {
-                            let second = if UNIFORM {
-                                L::load_repeated::<1>(pair.second.add(at >> pair.shift))
-                            } else {
-                                L::load(pair.second.add(at + k * L::WIDTH))
-                            };
-                            total[k] = L::multiply_add(total[k], L::load(pair.first.add(at + k * L::WIDTH)), second);
-                        }
-                    }
-                    for k in 0..STRIP {
-                        total[k] = L::correct_high(total[k], self.headroom.bound);
-                    }
-                }
-                for k in 0..STRIP {
-                    target.write(at + k * L::WIDTH, self.field.scale(self.field.reduce_lazy(total[k]), factor));
-                }
-            }
-        }
-    }
-}
-
-/// Where an instruction's values go.
-#[derive(Clone, Copy)]
-struct Target<L> {
-    field: Field<L>,
-    to: *mut u32,
-    base: Option<*const u32>,
-}
-
-impl<L: Lanes> Target<L> {
-    #[inline(always)]
-    unsafe fn write(self, at: usize, value: L) {
-        // SAFETY: the caller's.
+    unsafe fn products(&self, products: &Products, pairs: &[(*const u32, *const u32, u32)], at: usize) -> Strip<L> {
+        let Headroom { bound, run, first_run } = self.headroom;
+        let (mut total, mut done, mut end) = (Strip::<L>::wide_zero(), 0, first_run.min(pairs.len()));
+        // SAFETY: the caller's, and `end` never passes the last pair.
         unsafe {
-            match self.base {
-                Some(base) => self.field.add(value, L::load(base.add(at))).store(self.to.add(at)),
-                None => value.store(self.to.add(at)),
+            loop {
+                while done < end.min(products.varying.len()) {
+                    let (first, second, _) = *pairs.get_unchecked(done);
+                    total = Strip::<L>::multiply_add(total, Strip::load(first.add(at)), Strip::load(second.add(at)));
+                    done += 1;
+                }
+                while done < end {
+                    let (first, second, shift) = *pairs.get_unchecked(done);
+                    let second = Strip::splat(*second.add(at >> shift));
+                    total = Strip::<L>::multiply_add(total, Strip::load(first.add(at)), second);
+                    done += 1;
+                }
+                if pairs.len() > first_run {
+                    total = Strip::<L>::correct_high(total, bound);
+                }
+                if done == pairs.len() {
+                    return self.field.scale(self.field.reduce_lazy(total), products.factor.splat());
+                }
+                end = pairs.len().min(end + run);
             }
         }
     }

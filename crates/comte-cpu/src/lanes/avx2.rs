@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Lanes};
+use super::{Kernel, Lanes, Vector};
 
 #[target_feature(enable = "avx2")]
 pub(super) fn run(kernel: impl Kernel) {
@@ -27,7 +27,7 @@ fn opaque(mut a: __m256i) -> __m256i {
     a
 }
 
-impl Lanes for Avx2 {
+impl Vector for Avx2 {
     const WIDTH: usize = 8;
 
     /// The even lanes and the odd ones.
@@ -39,15 +39,8 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
-        unsafe {
-            Self(match COUNT {
-                1 => _mm256_set1_epi32(from.read() as i32),
-                2 => _mm256_set1_epi64x(from.cast::<i64>().read_unaligned()),
-                4 => _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast())),
-                _ => _mm256_loadu_si256(from.cast()),
-            })
-        }
+    unsafe fn load(from: *const u32) -> Self {
+        unsafe { Self::load_repeated::<{ Self::WIDTH }>(from) }
     }
 
     #[inline(always)]
@@ -78,29 +71,6 @@ impl Lanes for Avx2 {
     #[inline(always)]
     fn shift_right(self, bits: u32) -> Self {
         unsafe { Self(_mm256_srav_epi32(self.0, Self::splat(bits).0)) }
-    }
-
-    #[inline(always)]
-    fn permute(self, indices: Self) -> Self {
-        unsafe { Self(_mm256_permutevar8x32_epi32(self.0, indices.0)) }
-    }
-
-    #[inline(always)]
-    fn interleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe {
-            let (low, high) = (_mm256_unpacklo_epi32(a.0, b.0), _mm256_unpackhi_epi32(a.0, b.0));
-            (Self(_mm256_permute2x128_si256::<0x20>(low, high)), Self(_mm256_permute2x128_si256::<0x31>(low, high)))
-        }
-    }
-
-    #[inline(always)]
-    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe {
-            let low = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x20>(a.0, b.0));
-            let high = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x31>(a.0, b.0));
-            let (even, odd) = (_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high));
-            (Self(opaque(_mm256_castps_si256(even))), Self(_mm256_castps_si256(odd)))
-        }
     }
 
     #[inline(always)]
@@ -140,5 +110,42 @@ impl Lanes for Avx2 {
     #[inline(always)]
     fn high(wide: Self::Wide) -> Self {
         unsafe { Self(_mm256_blend_epi32::<0xaa>(odd(wide[0]), wide[1])) }
+    }
+}
+
+impl Lanes for Avx2 {
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
+        unsafe {
+            Self(match COUNT {
+                1 => _mm256_set1_epi32(from.read() as i32),
+                2 => _mm256_set1_epi64x(from.cast::<i64>().read_unaligned()),
+                4 => _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast())),
+                _ => _mm256_loadu_si256(from.cast()),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn permute(self, indices: Self) -> Self {
+        unsafe { Self(_mm256_permutevar8x32_epi32(self.0, indices.0)) }
+    }
+
+    #[inline(always)]
+    fn interleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe {
+            let (low, high) = (_mm256_unpacklo_epi32(a.0, b.0), _mm256_unpackhi_epi32(a.0, b.0));
+            (Self(_mm256_permute2x128_si256::<0x20>(low, high)), Self(_mm256_permute2x128_si256::<0x31>(low, high)))
+        }
+    }
+
+    #[inline(always)]
+    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe {
+            let low = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x20>(a.0, b.0));
+            let high = _mm256_castsi256_ps(_mm256_permute2x128_si256::<0x31>(a.0, b.0));
+            let (even, odd) = (_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high));
+            (Self(opaque(_mm256_castps_si256(even))), Self(_mm256_castps_si256(odd)))
+        }
     }
 }

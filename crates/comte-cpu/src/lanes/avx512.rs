@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Lanes};
+use super::{Kernel, Lanes, Vector};
 
 #[target_feature(enable = "avx512f")]
 pub(super) fn run(kernel: impl Kernel) {
@@ -19,7 +19,7 @@ fn odd(a: __m512i) -> __m512i {
     unsafe { _mm512_castps_si512(_mm512_movehdup_ps(_mm512_castsi512_ps(a))) }
 }
 
-impl Lanes for Avx512 {
+impl Vector for Avx512 {
     const WIDTH: usize = 16;
 
     /// The even lanes and the odd ones.
@@ -31,16 +31,8 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
-        unsafe {
-            Self(match COUNT {
-                1 => _mm512_set1_epi32(from.read() as i32),
-                2 => _mm512_set1_epi64(from.cast::<i64>().read_unaligned()),
-                4 => _mm512_broadcast_i32x4(_mm_loadu_si128(from.cast())),
-                8 => _mm512_broadcast_i64x4(_mm256_loadu_si256(from.cast())),
-                _ => _mm512_loadu_si512(from.cast()),
-            })
-        }
+    unsafe fn load(from: *const u32) -> Self {
+        unsafe { Self::load_repeated::<{ Self::WIDTH }>(from) }
     }
 
     #[inline(always)]
@@ -71,29 +63,6 @@ impl Lanes for Avx512 {
     #[inline(always)]
     fn shift_right(self, bits: u32) -> Self {
         unsafe { Self(_mm512_srav_epi32(self.0, Self::splat(bits).0)) }
-    }
-
-    #[inline(always)]
-    fn permute(self, indices: Self) -> Self {
-        unsafe { Self(_mm512_permutexvar_epi32(indices.0, self.0)) }
-    }
-
-    #[inline(always)]
-    fn interleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe {
-            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-            (Self(_mm512_permutex2var_epi32(a.0, low, b.0)), Self(_mm512_permutex2var_epi32(a.0, high, b.0)))
-        }
-    }
-
-    #[inline(always)]
-    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe {
-            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-            let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
-            (Self(_mm512_permutex2var_epi32(a.0, even, b.0)), Self(_mm512_permutex2var_epi32(a.0, odd, b.0)))
-        }
     }
 
     #[inline(always)]
@@ -133,5 +102,43 @@ impl Lanes for Avx512 {
     #[inline(always)]
     fn high(wide: Self::Wide) -> Self {
         unsafe { Self(_mm512_mask_shuffle_epi32::<_MM_PERM_DDBB>(wide[1], 0x5555, wide[0])) }
+    }
+}
+
+impl Lanes for Avx512 {
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
+        unsafe {
+            Self(match COUNT {
+                1 => _mm512_set1_epi32(from.read() as i32),
+                2 => _mm512_set1_epi64(from.cast::<i64>().read_unaligned()),
+                4 => _mm512_broadcast_i32x4(_mm_loadu_si128(from.cast())),
+                8 => _mm512_broadcast_i64x4(_mm256_loadu_si256(from.cast())),
+                _ => _mm512_loadu_si512(from.cast()),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn permute(self, indices: Self) -> Self {
+        unsafe { Self(_mm512_permutexvar_epi32(indices.0, self.0)) }
+    }
+
+    #[inline(always)]
+    fn interleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            (Self(_mm512_permutex2var_epi32(a.0, low, b.0)), Self(_mm512_permutex2var_epi32(a.0, high, b.0)))
+        }
+    }
+
+    #[inline(always)]
+    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe {
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+            (Self(_mm512_permutex2var_epi32(a.0, even, b.0)), Self(_mm512_permutex2var_epi32(a.0, odd, b.0)))
+        }
     }
 }

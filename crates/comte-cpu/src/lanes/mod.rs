@@ -11,8 +11,11 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod scalar;
+mod strip;
 
 use std::fmt;
+
+pub(crate) use strip::Strip;
 
 /// The most lanes of any instruction set.
 pub(crate) const MAX_WIDTH: usize = 16;
@@ -20,8 +23,8 @@ pub(crate) const MAX_WIDTH: usize = 16;
 /// `0, 1, 2, ...`
 pub(crate) const LANE_NUMBERS: [u32; MAX_WIDTH] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
-/// A vector of words. Arithmetic wraps, and takes the same time for all values.
-pub(crate) trait Lanes: Copy {
+/// Words side by side. Arithmetic goes lane by lane, wraps, and takes the same time for all values.
+pub(crate) trait Vector: Copy {
     /// The number of lanes: a power of two.
     const WIDTH: usize;
 
@@ -30,11 +33,9 @@ pub(crate) trait Lanes: Copy {
 
     fn splat(word: u32) -> Self;
 
-    /// Lane `i` is word `i % COUNT`, for a power of two `COUNT`.
-    ///
     /// # Safety
-    /// `min(COUNT, WIDTH)` words must be readable.
-    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self;
+    /// `WIDTH` words must be readable.
+    unsafe fn load(from: *const u32) -> Self;
 
     /// # Safety
     /// `WIDTH` words must be writable.
@@ -53,15 +54,6 @@ pub(crate) trait Lanes: Copy {
     /// The arithmetic shift, by fewer than 32 bits.
     fn shift_right(self, bits: u32) -> Self;
 
-    /// Lane `i` is lane `indices[i] % WIDTH`.
-    fn permute(self, indices: Self) -> Self;
-
-    /// `a0 b0 a1 b1 ...`, across two vectors.
-    fn interleave(a: Self, b: Self) -> (Self, Self);
-
-    /// Undoes [`Self::interleave`].
-    fn deinterleave(a: Self, b: Self) -> (Self, Self);
-
     fn wide_zero() -> Self::Wide;
 
     /// `total + a b`, unsigned.
@@ -76,14 +68,6 @@ pub(crate) trait Lanes: Copy {
     fn low(wide: Self::Wide) -> Self;
 
     fn high(wide: Self::Wide) -> Self;
-
-    /// # Safety
-    /// `WIDTH` words must be readable.
-    #[inline(always)]
-    unsafe fn load(from: *const u32) -> Self {
-        // SAFETY: it reads `WIDTH` words.
-        unsafe { Self::load_repeated::<MAX_WIDTH>(from) }
-    }
 
     /// The first `WIDTH` words of a slice.
     #[inline(always)]
@@ -116,6 +100,24 @@ pub(crate) trait Lanes: Copy {
     fn lift(self, bound: Self) -> Self {
         self.min(self.add(bound))
     }
+}
+
+/// One register of an instruction set, whose lanes can also be rearranged.
+pub(crate) trait Lanes: Vector {
+    /// Lane `i` is word `i % COUNT`, for a power of two `COUNT`.
+    ///
+    /// # Safety
+    /// `min(COUNT, WIDTH)` words must be readable.
+    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self;
+
+    /// Lane `i` is lane `indices[i] % WIDTH`.
+    fn permute(self, indices: Self) -> Self;
+
+    /// `a0 b0 a1 b1 ...`, across two vectors.
+    fn interleave(a: Self, b: Self) -> (Self, Self);
+
+    /// Undoes [`Self::interleave`].
+    fn deinterleave(a: Self, b: Self) -> (Self, Self);
 }
 
 /// Asks for the cache lines of `words` words ahead of their use. Any address will do.

@@ -3,7 +3,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Kernel, Lanes};
+use super::{Kernel, Lanes, Vector};
 
 #[target_feature(enable = "neon")]
 pub(super) fn run(kernel: impl Kernel) {
@@ -13,7 +13,7 @@ pub(super) fn run(kernel: impl Kernel) {
 #[derive(Clone, Copy)]
 struct Neon(uint32x4_t);
 
-impl Lanes for Neon {
+impl Vector for Neon {
     const WIDTH: usize = 4;
 
     /// The first two lanes and the last two.
@@ -25,14 +25,8 @@ impl Lanes for Neon {
     }
 
     #[inline(always)]
-    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
-        unsafe {
-            Self(match COUNT {
-                1 => vld1q_dup_u32(from),
-                2 => vcombine_u32(vld1_u32(from), vld1_u32(from)),
-                _ => vld1q_u32(from),
-            })
-        }
+    unsafe fn load(from: *const u32) -> Self {
+        unsafe { Self::load_repeated::<{ Self::WIDTH }>(from) }
     }
 
     #[inline(always)]
@@ -63,24 +57,6 @@ impl Lanes for Neon {
     #[inline(always)]
     fn shift_right(self, bits: u32) -> Self {
         unsafe { Self(vreinterpretq_u32_s32(vshlq_s32(vreinterpretq_s32_u32(self.0), vdupq_n_s32(-(bits as i32))))) }
-    }
-
-    #[inline(always)]
-    fn permute(self, indices: Self) -> Self {
-        unsafe {
-            let bytes = vmlaq_n_u32(vdupq_n_u32(0x0302_0100), vandq_u32(indices.0, vdupq_n_u32(3)), 0x0404_0404);
-            Self(vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_u32(self.0), vreinterpretq_u8_u32(bytes))))
-        }
-    }
-
-    #[inline(always)]
-    fn interleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe { (Self(vzip1q_u32(a.0, b.0)), Self(vzip2q_u32(a.0, b.0))) }
-    }
-
-    #[inline(always)]
-    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
-        unsafe { (Self(vuzp1q_u32(a.0, b.0)), Self(vuzp2q_u32(a.0, b.0))) }
     }
 
     #[inline(always)]
@@ -121,5 +97,36 @@ impl Lanes for Neon {
     #[inline(always)]
     fn high(wide: Self::Wide) -> Self {
         unsafe { Self(vuzp2q_u32(vreinterpretq_u32_u64(wide[0]), vreinterpretq_u32_u64(wide[1]))) }
+    }
+}
+
+impl Lanes for Neon {
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
+        unsafe {
+            Self(match COUNT {
+                1 => vld1q_dup_u32(from),
+                2 => vcombine_u32(vld1_u32(from), vld1_u32(from)),
+                _ => vld1q_u32(from),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn permute(self, indices: Self) -> Self {
+        unsafe {
+            let bytes = vmlaq_n_u32(vdupq_n_u32(0x0302_0100), vandq_u32(indices.0, vdupq_n_u32(3)), 0x0404_0404);
+            Self(vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_u32(self.0), vreinterpretq_u8_u32(bytes))))
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe { (Self(vzip1q_u32(a.0, b.0)), Self(vzip2q_u32(a.0, b.0))) }
+    }
+
+    #[inline(always)]
+    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
+        unsafe { (Self(vuzp1q_u32(a.0, b.0)), Self(vuzp2q_u32(a.0, b.0))) }
     }
 }

@@ -1,11 +1,11 @@
 //! One lane, for other processors and the smallest rings.
 
-use super::Lanes;
+use super::{Lanes, Vector};
 
 #[derive(Clone, Copy)]
 pub(super) struct Scalar(u32);
 
-impl Lanes for Scalar {
+impl Vector for Scalar {
     const WIDTH: usize = 1;
 
     type Wide = u64;
@@ -16,9 +16,9 @@ impl Lanes for Scalar {
     }
 
     #[inline(always)]
-    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
+    unsafe fn load(from: *const u32) -> Self {
         // SAFETY: the caller's.
-        Self(unsafe { from.read() })
+        unsafe { Self::load_repeated::<{ Self::WIDTH }>(from) }
     }
 
     #[inline(always)]
@@ -53,21 +53,6 @@ impl Lanes for Scalar {
     }
 
     #[inline(always)]
-    fn permute(self, _indices: Self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn interleave(a: Self, b: Self) -> (Self, Self) {
-        (a, b)
-    }
-
-    #[inline(always)]
-    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
-        (a, b)
-    }
-
-    #[inline(always)]
     fn wide_zero() -> Self::Wide {
         0
     }
@@ -96,5 +81,28 @@ impl Lanes for Scalar {
     #[inline(always)]
     fn high(wide: Self::Wide) -> Self {
         Self((wide >> 32) as u32)
+    }
+}
+
+impl Lanes for Scalar {
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(from: *const u32) -> Self {
+        // SAFETY: the caller's.
+        Self(unsafe { from.read() })
+    }
+
+    #[inline(always)]
+    fn permute(self, _indices: Self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn interleave(a: Self, b: Self) -> (Self, Self) {
+        (a, b)
+    }
+
+    #[inline(always)]
+    fn deinterleave(a: Self, b: Self) -> (Self, Self) {
+        (a, b)
     }
 }

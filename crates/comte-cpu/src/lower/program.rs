@@ -1,13 +1,13 @@
 //! Compiles sums into instructions on tiles.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use comte_math::{Galois, Modulus};
 use comte_plan::{Limb, Operand, Plan, Sum};
 
 use crate::kernels::gather::MAX_TILE;
 use crate::kernels::modular::Factor;
-use crate::kernels::sums::{Instruction, Place, Program, Uniform, Value};
+use crate::kernels::sums::{Instruction, Place, Products, Program, Uniform, Value};
 
 /// The words of scratch space that stay in the second cache while keys and plaintexts stream through it.
 const CACHED_WORDS: usize = 96 << 10;
@@ -15,8 +15,11 @@ const CACHED_WORDS: usize = 96 << 10;
 /// Shorter tiles would spend their time on finding operands.
 const MIN_TILE: usize = 256;
 
-/// Multiples of limbs accumulate like products when there are this many; fewer are cheaper one by one.
-const WIDE_MULTIPLES: usize = 4;
+/// The words that may be fetched ahead of their use.
+const FETCHED_WORDS: usize = 24 << 10;
+
+/// Multiples of limbs join a sum of products. With none to join, fewer than this many are cheaper one by one.
+const WIDE_MULTIPLES: usize = 3;
 
 /// The program for sums over one prime, of which only those in `stored` are written to their limbs.
 pub(super) fn compile(plan: &Plan, sums: &[Sum], stored: &[Limb], width: usize) -> Program {
@@ -42,9 +45,42 @@ pub(super) fn compile(plan: &Plan, sums: &[Sum], stored: &[Limb], width: usize) 
             compiler.free.extend(compiler.held.remove(&operand));
         }
     }
-    let Compiler { instructions, slots, .. } = compiler;
-    let tile = (1 << (CACHED_WORDS / slots.max(1)).clamp(MIN_TILE, MAX_TILE).ilog2()).min(plan.ring.degree());
+    let Compiler { mut instructions, slots, .. } = compiler;
+    fetch_ahead(&mut instructions);
+    let streams = instructions.iter().map(|instruction| instruction.ahead.len()).fold(1, usize::max);
+    let longest = (CACHED_WORDS / slots.max(1)).min(FETCHED_WORDS / streams).clamp(MIN_TILE, MAX_TILE);
+    let tile = plan.ring.degree().min(1 << longest.ilog2());
     Program { modulus, log_degree: plan.ring.log_degree(), instructions, tile, slots }
+}
+
+/// Has each limb fetched by the last arithmetic before its first use, so that memory and multipliers work at once.
+fn fetch_ahead(instructions: &mut [Instruction]) {
+    let computes = |instruction: &Instruction| !matches!(instruction.value, Value::Permuted(..) | Value::Spread { .. });
+    let mut seen = HashSet::new();
+    let mut fetcher = (instructions.len() - 1, true);
+    for index in 0..instructions.len() {
+        let Instruction { to, base, value, .. } = &instructions[index];
+        let mut places: Vec<Place> = base.iter().chain([to]).copied().collect();
+        let mut operands = Vec::new();
+        match *value {
+            Value::Permuted(limb, galois) => operands.push(Operand { limb, galois }),
+            Value::Plain(place) | Value::Negated(place) | Value::Scaled(place, _) => places.push(place),
+            Value::Products(Products { ref varying, ref uniform, .. }) => {
+                places.extend(varying.iter().flat_map(|&(first, second)| [first, second]));
+                places.extend(uniform.iter().map(|pair| pair.0));
+            }
+            Value::Spread { .. } | Value::Constant(_) => {}
+        }
+        operands.extend(places.into_iter().filter_map(|place| match place {
+            Place::Limb(limb) => Some(Operand::from(limb)),
+            Place::Scratch(_) => None,
+        }));
+        let fresh = operands.into_iter().filter(|&operand| seen.insert(operand));
+        instructions[fetcher.0].ahead.extend(fresh.map(|operand| (operand, fetcher.1)));
+        if computes(&instructions[index]) {
+            fetcher = (index, false);
+        }
+    }
 }
 
 struct Compiler<'a> {
@@ -61,39 +97,46 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn sum(&mut self, sum: &Sum, to: Place) {
         let modulus = self.modulus;
-        let (mut multiples, mut values) = (Vec::new(), Vec::new());
-        let (mut products, mut uniform) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut multiples, mut values, mut base) = (Vec::new(), Vec::new(), None);
+        let mut groups = BTreeMap::<u32, (Vec<_>, Vec<_>)>::new();
         for term in sum.terms.iter().filter(|term| term.constant != 0) {
             match term.second.map(|second| self.by_shift(term.first, second)) {
-                None if term.constant == 1 => values.push(Value::Plain(self.place(term.first))),
-                None if term.constant == modulus.negate(1) => values.push(Value::Negated(self.place(term.first))),
+                None if term.constant == 1 && base.is_none() => base = Some(self.place(term.first)),
                 None => multiples.push((self.place(term.first), term.constant)),
-                Some((first, limb, shift)) if shift >= self.uniform_shift => {
-                    let pair = (self.place(first), Uniform::Periodic { limb: limb.limb, shift });
-                    uniform.entry(term.constant).or_default().push(pair);
+                Some((first, Operand { limb, .. }, shift)) if shift >= self.uniform_shift => {
+                    let pair = (self.place(first), Uniform::Periodic { limb, shift });
+                    groups.entry(term.constant).or_default().1.push(pair);
                 }
                 Some((first, second, _)) => {
-                    products.entry(term.constant).or_default().push((self.place(first), self.place(second)));
+                    groups.entry(term.constant).or_default().0.push((self.place(first), self.place(second)));
                 }
             }
         }
-        if multiples.len() >= WIDE_MULTIPLES {
-            uniform.entry(1).or_default().extend(multiples.drain(..).map(|(place, c)| (place, Uniform::Constant(c))));
+        if groups.is_empty() && multiples.len() >= WIDE_MULTIPLES {
+            groups.entry(1).or_default();
         }
-        let mut base = match values.iter().position(|value| matches!(value, Value::Plain(_))).map(|i| values.remove(i))
-        {
-            Some(Value::Plain(place)) => Some(place),
-            _ => None,
-        };
-        let factor = |constant| Factor::new(modulus.to_montgomery(constant), modulus);
-        values.extend(products.into_iter().map(|(c, pairs)| Value::Products(pairs.into(), factor(c))));
-        values.extend(uniform.into_iter().map(|(c, pairs)| Value::UniformProducts(pairs.into(), factor(c))));
-        values.extend(multiples.into_iter().map(|(place, c)| Value::Scaled(place, Factor::new(c, modulus))));
+        if let Some((&shared, (_, uniform))) = groups.iter_mut().next().filter(|_| !multiples.is_empty()) {
+            let inverse = if shared == 1 { 1 } else { modulus.invert(shared) };
+            uniform
+                .extend(multiples.drain(..).map(|(place, c)| (place, Uniform::Constant(modulus.multiply(c, inverse)))));
+        }
+        values.extend(groups.into_iter().map(|(constant, (varying, uniform))| {
+            Value::Products(Products {
+                varying,
+                uniform,
+                factor: Factor::new(modulus.to_montgomery(constant), modulus),
+            })
+        }));
+        values.extend(multiples.into_iter().map(|(place, constant)| match constant {
+            1 => Value::Plain(place),
+            _ if constant == modulus.negate(1) => Value::Negated(place),
+            _ => Value::Scaled(place, Factor::new(constant, modulus)),
+        }));
         if sum.constant != 0 || values.is_empty() {
             values.push(Value::Constant(sum.constant));
         }
         for value in values {
-            self.instructions.push(Instruction { to, base: base.replace(to), value });
+            self.instructions.push(Instruction { to, base: base.replace(to), value, ahead: Vec::new() });
         }
     }
 
@@ -113,7 +156,7 @@ impl Compiler<'_> {
             (None, shift) => Value::Spread { limb, shift },
         };
         let to = self.hold(operand);
-        self.instructions.push(Instruction { to, base: None, value });
+        self.instructions.push(Instruction { to, base: None, value, ahead: Vec::new() });
         to
     }
 
