@@ -3,9 +3,11 @@
 
 pub mod chain;
 pub mod chebyshev;
+pub mod fit;
 mod modulus;
 pub mod primes;
 mod ring;
+pub mod sign;
 pub mod slot_fft;
 mod units;
 
