@@ -31,6 +31,11 @@ impl Array {
         Self { shape: Vec::new(), data: [value].into() }
     }
 
+    /// An array with one axis.
+    pub fn vector(values: Vec<f64>) -> Self {
+        Self { shape: vec![values.len()], data: values.into() }
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape

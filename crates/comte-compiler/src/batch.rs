@@ -1,5 +1,7 @@
 //! Plain evaluation runs several samples side by side, so that every loop vectorises whatever the tensors' shapes.
 
+use pulp::Simd;
+
 /// Samples in a batch.
 pub(crate) const LANES: usize = 8;
 
@@ -9,10 +11,20 @@ pub(crate) type Lanes = [f64; LANES];
 /// A tensor in each sample.
 pub(crate) type Batch = Vec<Lanes>;
 
-/// Runs `work`, compiled for the widest vectors of this processor. It must be `#[inline(always)]` throughout.
+/// The pairs of vectors that make up one element. Hot loops work on a pair at a time, for two independent chains.
+pub(crate) const fn pairs<S: Simd>() -> usize {
+    size_of::<Lanes>() / size_of::<[S::f64s; 2]>()
+}
+
+/// Elements as runs of [`pairs`].
 #[inline(always)]
-pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(work)
+pub(crate) fn as_pairs<S: Simd>(elements: &[Lanes]) -> &[[S::f64s; 2]] {
+    S::as_simd_f64s(elements.as_flattened()).0.as_chunks().0
+}
+
+#[inline(always)]
+pub(crate) fn as_pairs_mut<S: Simd>(elements: &mut [Lanes]) -> &mut [[S::f64s; 2]] {
+    S::as_mut_simd_f64s(elements.as_flattened_mut()).0.as_chunks_mut().0
 }
 
 #[inline(always)]

@@ -15,6 +15,19 @@ pub enum Error {
     /// No secure parameters give the accuracy asked for within the limits.
     #[error("{0}")]
     Infeasible(String),
+    /// The program needs more memory than it may have.
+    #[error("{0}")]
+    TooLarge(String),
+}
+
+impl Error {
+    /// The same error, with where it arose put before its message.
+    pub fn within(mut self, context: &str) -> Self {
+        let (Self::Invalid(message) | Self::Range(message) | Self::Infeasible(message) | Self::TooLarge(message)) =
+            &mut self;
+        *message = format!("{context}: {message}");
+        self
+    }
 }
 
 macro_rules! invalid {

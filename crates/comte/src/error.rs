@@ -95,3 +95,15 @@ impl From<comte_ckks::Error> for Error {
         Self::new(kind, error.to_string())
     }
 }
+
+#[doc(hidden)]
+impl From<comte_compiler::Error> for Error {
+    fn from(error: comte_compiler::Error) -> Self {
+        match error {
+            comte_compiler::Error::Invalid(message) => Self::new(ErrorKind::Input, message),
+            comte_compiler::Error::Range(message) => Self::new(ErrorKind::Range, message),
+            comte_compiler::Error::Infeasible(message) => Self::new(ErrorKind::Parameters, message),
+            comte_compiler::Error::TooLarge(message) => Self::new(ErrorKind::OutOfMemory, message),
+        }
+    }
+}

@@ -1,5 +1,22 @@
 //! Computing on encrypted data with CKKS homomorphic encryption, on GPUs and CPUs.
 //!
+//! A [`Model`], imported or recorded with a [`Trace`], compiles to a [`Program`]. A [`Client`] holds the secret key and
+//! encrypts; a [`Server`] runs the program without it.
+//!
+//! ```
+//! use comte::{Client, Device, Options, Server, Trace};
+//!
+//! let trace = Trace::new();
+//! let x = trace.input("x", &[4], -5.0..=5.0);
+//! let program = trace.finish(&[("y", &(&x * &x).mean(&[0]))])?.compile(&Options::new())?;
+//!
+//! let client = Client::new(program.client_spec())?;
+//! let server = Server::new(&program, &client.evaluation_keys()?, &Device::cpu()?)?;
+//! let y = client.decrypt(&server.run(&client.encrypt(&[[1.0, 2.0, 3.0, 4.0].into()])?)?)?;
+//! assert!((y[0].data()[0] - 7.5).abs() < program.report().expected_error());
+//! # Ok::<(), comte::Error>(())
+//! ```
+//!
 //! The [`ckks`] module offers the scheme itself, one operation at a time.
 #![forbid(unsafe_code)]
 
@@ -8,10 +25,18 @@ mod device;
 mod error;
 mod files;
 mod flooding;
+mod program;
+mod trace;
 
+pub use ckks::EvaluationKeys;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use files::NewFile;
 pub use files::{FileKind, Stored};
 pub use flooding::Flooding;
+pub use program::{
+    Array, Client, ClientSpec, Encrypted, Model, Normalisation, Operation, Options, Port, Program, Relu, Report,
+    Resident, Server,
+};
+pub use trace::{Operand, Tensor, Trace, Window};

@@ -37,11 +37,15 @@ impl Graph {
         live
     }
 
+    /// The operands of each live node, and none for the others.
+    pub(crate) fn live_operands(&self) -> Vec<Vec<usize>> {
+        let operands = |(node, live): (&Node, bool)| if live { node.operands() } else { Vec::new() };
+        self.nodes.iter().zip(self.live()).map(operands).collect()
+    }
+
     /// The unfinished results for a batch. `observe` sees each live node's index and value.
     pub(crate) fn run(&self, inputs: &[Batch], mut observe: impl FnMut(usize, &[Lanes])) -> Vec<Batch> {
-        let live = self.live();
-        let operands = |(node, &live): (&Node, &bool)| if live { node.operands() } else { Vec::new() };
-        let operands: Vec<_> = self.nodes.iter().zip(&live).map(operands).collect();
+        let (live, operands) = (self.live(), self.live_operands());
         let expiries = expiries(&operands, self.outputs.iter().map(|output| output.value.0));
         let mut values: Vec<Batch> = vec![Vec::new(); self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {

@@ -120,6 +120,11 @@ impl Graph {
         self.name = name.into();
     }
 
+    /// The name that operations are now given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Adds an encrypted input. `bounds` may be left to calibration.
     pub fn input(&mut self, name: &str, shape: &[usize], bounds: Option<(f64, f64)>) -> Result<Value> {
         if element_count(shape)? == 0 {
@@ -131,8 +136,7 @@ impl Graph {
             return Err(invalid!("two inputs are called {name:?}; give each its own name"));
         }
         bounds.map(check_bounds).transpose()?;
-        let node =
-            Node { op: Op::Input(self.inputs.len()), shape: shape.to_vec(), name: format!("input {name}").into() };
+        let node = Node { op: Op::Input(self.inputs.len()), shape: shape.to_vec(), name: name.into() };
         self.nodes.push(node);
         let value = Value(self.nodes.len() - 1);
         self.inputs.push(Input { name: name.into(), value, bounds });
@@ -161,9 +165,15 @@ impl Graph {
         if self.size(output.value) == 0 {
             return Err(invalid!("output {:?} has the empty shape {shape:?}; leave it out", output.name));
         }
-        Finish::apply_all(&output.finish, Array::new(shape, vec![0.0; self.size(output.value)])?)?;
+        self.finished_shape(&output)?;
         self.outputs.push(output);
         Ok(())
+    }
+
+    /// The shape of a result once the client has finished it.
+    pub fn finished_shape(&self, output: &Output) -> Result<Vec<usize>> {
+        let zeros = Array::new(self.shape(output.value), vec![0.0; self.size(output.value)])?;
+        Ok(Finish::apply_all(&output.finish, zeros)?.shape().to_vec())
     }
 
     /// The inputs, in order.
@@ -208,10 +218,22 @@ impl Graph {
         }
     }
 
-    /// Promises that every element lies in `[low, high]`. Simulation checks the promise.
+    /// Promises that every element lies in `[low, high]`. Simulation names the operation that a broken promise harms.
     pub fn assume(&mut self, x: Value, low: f64, high: f64) -> Result<Value> {
         check_bounds((low, high))?;
         self.known(x, Fact::Within(low, high))
+    }
+
+    /// A node's name in messages.
+    pub(crate) fn describe(&self, node: usize) -> String {
+        let Node { op, name, shape } = &self.nodes[node];
+        let kind = match op {
+            Op::Input(index) => return format!("input {:?}", self.inputs[*index].name),
+            Op::Apply { function, .. } => function.to_string().escape_debug().to_string(),
+            Op::Product(..) => "product".into(),
+            _ => "tensor".into(),
+        };
+        if name.is_empty() { format!("the {kind} of shape {shape:?}") } else { format!("the {kind} in {name:?}") }
     }
 
     fn known(&mut self, x: Value, fact: Fact) -> Result<Value> {
@@ -248,7 +270,7 @@ impl Graph {
     }
 }
 
-fn check_bounds((low, high): (f64, f64)) -> Result<()> {
+pub(crate) fn check_bounds((low, high): (f64, f64)) -> Result<()> {
     if low.is_finite() && high.is_finite() && low <= high {
         return Ok(());
     }

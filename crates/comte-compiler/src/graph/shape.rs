@@ -32,6 +32,14 @@ impl Graph {
         self.affine(vec![(x, Map::diagonal(self.size(x), Values::ONE))], shape.to_vec())
     }
 
+    /// The same elements, with a new axis of length 1.
+    pub fn insert_axis(&mut self, x: Value, axis: usize) -> Result<Value> {
+        let Some((before, after)) = self.shape(x).split_at_checked(axis) else {
+            return Err(invalid!("the shape {:?} has no place {axis} for a new axis; count from 0", self.shape(x)));
+        };
+        self.reshape(x, &[before, &[1], after].concat())
+    }
+
     /// Axis `i` of the result is axis `axes[i]` of `x`.
     pub fn transpose(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
         let from = self.shape(x);

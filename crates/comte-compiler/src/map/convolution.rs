@@ -1,8 +1,9 @@
 //! Grouped two-dimensional convolution. A matrix product is the case of one pixel, or of a 1 x 1 kernel.
 
+use pulp::{Simd, WithSimd};
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, LANES, Lanes, add_scaled, vectorised};
+use crate::batch::{Batch, LANES, Lanes, as_pairs, as_pairs_mut, pairs};
 
 /// Output channels that the evaluator accumulates at once.
 const BLOCK: usize = 4;
@@ -128,61 +129,76 @@ impl Convolution {
     }
 
     pub fn apply(&self, input: &[Lanes]) -> Batch {
-        let (plane, area) = (self.y.input * self.x.input, self.y.kernel * self.x.kernel);
-        let (pixels, blocks) = (self.y.output * self.x.output, self.outputs.div_ceil(BLOCK));
-        // `[groups, blocks, y, x, inputs]`, so that the innermost loop reads its weights in order.
+        pulp::Arch::new().dispatch(Application(self, input))
+    }
+
+    /// The weights as `[groups, blocks, y, x, inputs]`, so that the innermost loop reads them in order.
+    fn blocked_weights(&self) -> Vec<[f64; BLOCK]> {
+        let (area, blocks) = (self.y.kernel * self.x.kernel, self.outputs.div_ceil(BLOCK));
         let mut blocked = vec![[0.0; BLOCK]; self.groups * blocks * self.taps()];
         for (channel, weights) in self.weights.chunks(self.taps()).enumerate() {
             let (group, output) = (channel / self.outputs, channel % self.outputs);
             let block = &mut blocked[(group * blocks + output / BLOCK) * self.taps()..];
-            for (index, &weight) in weights.iter().enumerate() {
-                block[index % area * self.inputs + index / area][output % BLOCK] = weight;
+            for (input, weights) in weights.chunks(area).enumerate() {
+                weights
+                    .iter()
+                    .enumerate()
+                    .for_each(|(tap, &weight)| block[tap * self.inputs + input][output % BLOCK] = weight);
             }
         }
-        let mut result = vec![[0.0; LANES]; self.rows()];
-        let mut by_pixel = vec![[0.0; LANES]; self.inputs * plane];
-        let images = input.chunks(self.inputs * plane).zip(result.chunks_mut(self.outputs * pixels));
-        vectorised(
-            #[inline(always)]
-            || {
-                for (image, (input, result)) in images.enumerate() {
-                    for (channel, values) in input.chunks(plane).enumerate() {
-                        for (pixel, value) in values.iter().enumerate() {
-                            by_pixel[pixel * self.inputs + channel] = *value;
-                        }
-                    }
-                    for block in 0..blocks {
-                        let weights = &blocked[(image % self.groups * blocks + block) * self.taps()..];
-                        for pixel in 0..pixels {
-                            let sums = self.accumulate(&by_pixel, weights, pixel);
-                            for (output, sum) in (block * BLOCK..self.outputs).zip(sums) {
-                                result[output * pixels + pixel] = sum;
-                            }
-                        }
-                    }
-                }
-            },
-        );
-        result
+        blocked
     }
+}
+
+struct Application<'a>(&'a Convolution, &'a [Lanes]);
+
+impl WithSimd for Application<'_> {
+    type Output = Batch;
 
     #[inline(always)]
-    fn accumulate(&self, by_pixel: &[Lanes], weights: &[[f64; BLOCK]], pixel: usize) -> [Lanes; BLOCK] {
-        let [mut a, mut b, mut c, mut d] = [[0.0; LANES]; BLOCK];
-        self.window(
-            pixel / self.x.output,
-            pixel % self.x.output,
-            #[inline(always)]
-            |pixel, tap| {
-                let values = &by_pixel[pixel * self.inputs..][..self.inputs];
-                for (value, weight) in values.iter().zip(&weights[tap * self.inputs..]) {
-                    add_scaled(&mut a, weight[0], value);
-                    add_scaled(&mut b, weight[1], value);
-                    add_scaled(&mut c, weight[2], value);
-                    add_scaled(&mut d, weight[3], value);
+    fn with_simd<S: Simd>(self, simd: S) -> Batch {
+        let Self(convolution, input) = self;
+        let &Convolution { groups, inputs, outputs, y, x, .. } = convolution;
+        let (plane, pixels, blocks) = (y.input * x.input, y.output * x.output, outputs.div_ceil(BLOCK));
+        let (blocked, zeros) = (convolution.blocked_weights(), [simd.splat_f64s(0.0); 2]);
+        let (mut result, mut by_pixel, mut window) =
+            (vec![[0.0; LANES]; convolution.rows()], vec![zeros; inputs * plane], Vec::new());
+        for (image, (input, result)) in
+            input.chunks(inputs * plane).zip(result.chunks_mut(outputs * pixels)).enumerate()
+        {
+            let (input, result) = (as_pairs::<S>(input), as_pairs_mut::<S>(result));
+            for pair in 0..pairs::<S>() {
+                for (pixel, channels) in by_pixel.chunks_mut(inputs).enumerate() {
+                    for (channel, value) in channels.iter_mut().enumerate() {
+                        *value = input[(channel * plane + pixel) * pairs::<S>() + pair];
+                    }
                 }
-            },
-        );
-        [a, b, c, d]
+                for pixel in 0..pixels {
+                    window.clear();
+                    convolution.window(pixel / x.output, pixel % x.output, |pixel, tap| window.push((pixel, tap)));
+                    for block in 0..blocks {
+                        let weights = &blocked[(image % groups * blocks + block) * convolution.taps()..];
+                        let mut sums = [zeros; BLOCK];
+                        for &(pixel, tap) in &window {
+                            for (value, weights) in
+                                by_pixel[pixel * inputs..][..inputs].iter().zip(&weights[tap * inputs..])
+                            {
+                                for output in 0..BLOCK {
+                                    let (weight, [a, b]) = (simd.splat_f64s(weights[output]), sums[output]);
+                                    sums[output] = [
+                                        simd.mul_add_e_f64s(weight, value[0], a),
+                                        simd.mul_add_e_f64s(weight, value[1], b),
+                                    ];
+                                }
+                            }
+                        }
+                        for (output, sum) in (block * BLOCK..outputs).zip(sums) {
+                            result[(output * pixels + pixel) * pairs::<S>() + pair] = sum;
+                        }
+                    }
+                }
+            }
+        }
+        result
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::array::Values;
-use crate::batch::{Lanes, add_scaled, vectorised};
+use crate::batch::{Lanes, add_scaled};
 
 /// The index of no element: gathering it gives zero.
 pub const PAD: u32 = u32::MAX;
@@ -70,15 +70,10 @@ impl Selection {
     }
 
     pub fn accumulate(&self, x: &[Lanes], sum: &mut [Lanes]) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (row, sum) in sum.iter_mut().enumerate() {
-                    if let Some((column, weight)) = self.get(row) {
-                        add_scaled(sum, weight, &x[column]);
-                    }
-                }
-            },
-        );
+        for (row, sum) in sum.iter_mut().enumerate() {
+            if let Some((column, weight)) = self.get(row) {
+                add_scaled(sum, weight, &x[column]);
+            }
+        }
     }
 }

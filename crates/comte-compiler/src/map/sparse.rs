@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Map, PAD, Selection};
-use crate::batch::{Lanes, add_scaled, vectorised};
+use crate::batch::{Lanes, add_scaled};
 
 /// Compressed sparse rows. A row's columns ascend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,15 +63,8 @@ impl Sparse {
     }
 
     pub fn accumulate(&self, x: &[Lanes], sum: &mut [Lanes]) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (row, sum) in sum.iter_mut().enumerate() {
-                    for (column, weight) in self.row(row) {
-                        add_scaled(sum, weight, &x[column]);
-                    }
-                }
-            },
-        );
+        for (row, sum) in sum.iter_mut().enumerate() {
+            self.row(row).for_each(|(column, weight)| add_scaled(sum, weight, &x[column]));
+        }
     }
 }

@@ -4,3 +4,4 @@ mod cheddar;
 mod eager;
 mod files;
 mod flooding;
+mod programs;

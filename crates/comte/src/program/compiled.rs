@@ -1,0 +1,95 @@
+//! A compiled program.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Array, ClientSpec, Report};
+use crate::Result;
+
+/// A compiled model: everything that a [`Server`](super::Server) needs but the keys. It displays as its [`Report`].
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) inner: Arc<comte_compiler::Program>,
+    pub(crate) spec: ClientSpec,
+    report: Report,
+}
+
+/// One of a program's operations on a tensor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operation(comte_compiler::Operation);
+
+impl Program {
+    pub(crate) fn new(inner: comte_compiler::Program) -> Result<Self> {
+        Ok(Self {
+            spec: ClientSpec::new(inner.spec.clone())?,
+            report: Report(inner.report.clone()),
+            inner: Arc::new(inner),
+        })
+    }
+
+    /// Its parameters, costs and expected error.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The client's part, which holds no weights.
+    pub fn client_spec(&self) -> &ClientSpec {
+        &self.spec
+    }
+
+    /// Its operations, in order.
+    pub fn operations(&self) -> Vec<Operation> {
+        self.inner.operations().into_iter().map(Operation).collect()
+    }
+
+    /// Runs it on plain numbers, with the same polynomials as under encryption and a model of the noise. It fails where
+    /// encryption would, or else names the first operation that leaves its range.
+    pub fn simulate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        self.simulate_many(&[inputs.to_vec()]).swap_remove(0)
+    }
+
+    /// The same for each of many samples, in parallel. Eight take as long as one.
+    pub fn simulate_many(&self, samples: &[Vec<Array>]) -> Vec<Result<Vec<Array>>> {
+        let samples: Vec<_> = samples.iter().map(|sample| Array::unwrap_all(sample)).collect();
+        self.inner.simulate(Some(&self.spec.parameters), &samples).into_iter().map(Array::wrap_all).collect()
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.report.fmt(formatter)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Program").field("report", &self.report.0).finish_non_exhaustive()
+    }
+}
+
+impl Operation {
+    /// `input`, `linear`, `multiply`, `polynomial` or `bootstrap`. More kinds may be added.
+    pub fn kind(&self) -> &str {
+        self.0.kind
+    }
+
+    /// The part of the model that it computes.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The level of its result.
+    pub fn level(&self) -> usize {
+        self.0.level
+    }
+
+    /// The ciphertexts of its result.
+    pub fn ciphertexts(&self) -> usize {
+        self.0.ciphertexts
+    }
+
+    /// Its degree, if it is a polynomial.
+    pub fn degree(&self) -> Option<usize> {
+        self.0.degree
+    }
+}

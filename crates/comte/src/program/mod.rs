@@ -1,0 +1,17 @@
+//! Compiled programs, with the client and the server that run them.
+
+mod array;
+mod client;
+mod compiled;
+mod model;
+mod options;
+mod report;
+mod server;
+
+pub use array::Array;
+pub use client::{Client, ClientSpec, Encrypted};
+pub use compiled::{Operation, Program};
+pub use model::{Model, Port};
+pub use options::{Normalisation, Options, Relu};
+pub use report::Report;
+pub use server::{Resident, Server};

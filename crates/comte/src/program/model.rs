@@ -1,0 +1,98 @@
+//! A computation on tensors, before it is compiled.
+
+use std::sync::Arc;
+
+use comte_compiler::{Finish, Graph};
+
+use super::{Array, Options, Program};
+use crate::Result;
+
+/// A computation on tensors: a function made with a [`Trace`](crate::Trace), or an imported model.
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Graph>);
+
+/// An input or an output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    name: String,
+    shape: Vec<usize>,
+    bounds: Option<(f64, f64)>,
+    classes: Vec<String>,
+    is_class: bool,
+}
+
+impl Model {
+    pub(crate) fn from_graph(graph: Graph) -> Self {
+        Self(Arc::new(graph))
+    }
+
+    /// Its inputs, in order.
+    pub fn inputs(&self) -> Vec<Port> {
+        self.0.inputs().iter().map(|input| Port::input(&input.name, self.0.shape(input.value), input.bounds)).collect()
+    }
+
+    /// Its outputs, in order.
+    pub fn outputs(&self) -> Vec<Port> {
+        let port = |output: &comte_compiler::Output| {
+            Port::output(
+                &output.name,
+                &self.0.finished_shape(output).unwrap_or_default(),
+                &output.finish,
+                &output.classes,
+            )
+        };
+        self.0.outputs().iter().map(port).collect()
+    }
+
+    /// The exact outputs for one plain array for each input. Nothing is normalised.
+    pub fn evaluate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        Array::wrap_all(self.0.evaluate(&Array::unwrap_all(inputs)))
+    }
+
+    /// Chooses the parameters, packing, polynomials, bootstraps and keys, or says why the target cannot be met.
+    pub fn compile(&self, options: &Options) -> Result<Program> {
+        Program::new(comte_compiler::compile(&self.0, &options.0)?)
+    }
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Model").field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish()
+    }
+}
+
+impl Port {
+    pub(super) fn input(name: &str, shape: &[usize], bounds: Option<(f64, f64)>) -> Self {
+        Self { name: name.into(), shape: shape.into(), bounds, classes: Vec::new(), is_class: false }
+    }
+
+    pub(super) fn output(name: &str, shape: &[usize], finish: &[Finish], classes: &[String]) -> Self {
+        let is_class = finish.iter().any(|step| matches!(step, Finish::Pick { .. }));
+        Self { classes: classes.into(), is_class, ..Self::input(name, shape, None) }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The values that an input accepts, before normalisation. A model's input may leave them to the compiler.
+    pub fn bounds(&self) -> Option<std::ops::RangeInclusive<f64>> {
+        self.bounds.map(|(low, high)| low..=high)
+    }
+
+    /// The names of the classes that an output scores or picks, if the model has them.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// Whether an output holds chosen classes, not scores: indices into [`Self::classes`] if there are any.
+    pub fn is_class(&self) -> bool {
+        self.is_class
+    }
+}

@@ -1,0 +1,118 @@
+//! What the compiler can be told.
+
+use super::Array;
+use crate::Result;
+
+/// Inputs and limits for [`Model::compile`](super::Model::compile). Each input needs bounds or samples.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options(pub(super) comte_compiler::Options);
+
+/// How ReLU, absolute values, maxima and the other piecewise linear functions are approximated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Relu {
+    /// By the cheapest polynomials that meet the target.
+    #[default]
+    Fitted,
+    /// Through a composite sign of degrees 15, 15 and 27, as in the Cheddar paper: 13 bits in 14 levels.
+    Composite,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Typical inputs, not normalised: for each sample, one array for each input.
+    ///
+    /// Every tensor's range is then what the samples show, with a margin, which is far tighter than what bounds allow.
+    /// The program suits only inputs like the samples. It reveals their ranges, so they should not be secret.
+    pub fn samples(mut self, samples: Vec<Vec<Array>>) -> Self {
+        self.0.samples = samples.iter().map(|sample| Array::unwrap_all(sample)).collect();
+        self
+    }
+
+    /// Bounds, before normalisation, for the inputs that declare none.
+    pub fn bounds(mut self, low: f64, high: f64) -> Self {
+        self.0.bounds = Some((low, high));
+        self
+    }
+
+    /// What the client does to the first input before it encrypts it.
+    pub fn normalise(mut self, normalisation: Normalisation) -> Self {
+        self.0.normalisation = Some(normalisation.0);
+        self
+    }
+
+    /// Whether the client clips an input to its bounds. By default it refuses it.
+    pub fn clip(mut self, clip: bool) -> Self {
+        self.0.clip = clip;
+        self
+    }
+
+    /// The largest absolute error of any output. By default it is a share of each output's size: 1e-4; or 1e-3 with
+    /// kinks or comparisons; or 1/16 for a network whose ReLUs are fitted to samples.
+    pub fn target_error(mut self, error: f64) -> Self {
+        self.0.target_error = Some(error);
+        self
+    }
+
+    /// The smallest difference that a sign or a comparison must decide; a closer pair gives a value in between. By
+    /// default it is a thousandth of the largest difference.
+    pub fn resolution(mut self, difference: f64) -> Self {
+        self.0.resolution = Some(difference);
+        self
+    }
+
+    /// The form of ReLU.
+    pub fn relu(mut self, relu: Relu) -> Self {
+        self.0.relu = match relu {
+            Relu::Fitted => comte_compiler::Relu::Fitted,
+            Relu::Composite => comte_compiler::Relu::Composite,
+        };
+        self
+    }
+
+    /// The most levels of multiplication without a bootstrap.
+    pub fn max_depth(mut self, levels: usize) -> Self {
+        self.0.max_depth = Some(levels);
+        self
+    }
+
+    /// The memory of the server's device. A program that needs more is refused.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.0.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Uses N = 2^`log_degree`, whether or not a smaller ring would do. Security is checked as always.
+    pub fn ring(mut self, log_degree: u32) -> Self {
+        (self.0.log_degree, self.0.insecure) = (Some(log_degree), false);
+        self
+    }
+
+    /// Uses N = 2^`log_degree` with no security at all. For quick tests.
+    pub fn insecure_ring(mut self, log_degree: u32) -> Self {
+        (self.0.log_degree, self.0.insecure) = (Some(log_degree), true);
+        self
+    }
+}
+
+/// `(x / divisor - mean) / deviation`, with one mean and deviation, or one for each channel.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Normalisation(comte_compiler::Normalisation);
+
+impl Normalisation {
+    /// An empty list stands for a mean of 0 or a deviation of 1. Channels lie along axis 1 if that has the right
+    /// length, else the last axis, else the first.
+    pub fn new(divisor: f64, mean: &[f64], deviation: &[f64]) -> Result<Self> {
+        Ok(Self(comte_compiler::Normalisation::new(divisor, mean, deviation)?))
+    }
+
+    /// Normalises an array, as the client does.
+    pub fn apply(&self, array: &Array) -> Result<Array> {
+        Ok(Array(self.0.apply(&array.0)?))
+    }
+}

@@ -1,0 +1,135 @@
+//! The side that computes. Nothing here can hold a secret key.
+
+use std::fmt;
+use std::sync::Arc;
+
+use comte_ckks::circuit::PreparedCircuit;
+use comte_ckks::keys::{DeviceKeys, KeySetId, check_memory};
+use comte_ckks::{Ciphertext, Level};
+use comte_plan::Buffer;
+
+use super::{Encrypted, Program};
+use crate::ckks::EvaluationKeys;
+use crate::{Device, Error, ErrorKind, Result};
+
+/// A program and one client's evaluation keys, ready on a device. Clones share both.
+#[derive(Clone)]
+pub struct Server {
+    pub(crate) circuit: Arc<PreparedCircuit>,
+    pub(crate) keys: DeviceKeys,
+    pub(crate) device: Device,
+}
+
+/// An [`Encrypted`] that is on a server's device.
+#[derive(Clone)]
+pub struct Resident {
+    buffers: Vec<(Buffer, Level)>,
+    key_set: KeySetId,
+    is_output: bool,
+}
+
+impl Server {
+    /// Encodes the program's constants and expands the keys onto the device, which takes a while for a large model.
+    pub fn new(program: &Program, keys: &EvaluationKeys, device: &Device) -> Result<Self> {
+        Self::with_progress(program, keys, device, &|_, _| ())
+    }
+
+    /// The same, telling `progress` the parts prepared and their total.
+    pub fn with_progress(
+        program: &Program,
+        keys: &EvaluationKeys,
+        device: &Device,
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Self> {
+        let (parameters, specs) = (&program.spec.parameters, &program.inner.spec.keys);
+        if keys.0.parameters != *parameters || specs.iter().any(|spec| keys.0.keys.iter().all(|key| key.spec() != spec))
+        {
+            let message = "the evaluation keys were made for another program; make them from this one's client part";
+            return Err(Error::new(ErrorKind::Keys, message));
+        }
+        check_memory(&*device.backend, program.report().memory_bytes())?;
+        let circuit = program.inner.circuit(parameters);
+        let circuit = PreparedCircuit::new(&circuit, parameters.clone(), specs, device.backend.clone(), progress)?;
+        Ok(Self { circuit: Arc::new(circuit), keys: keys.0.upload(&*device.backend)?, device: device.clone() })
+    }
+
+    /// Runs the program on a client's encrypted inputs.
+    pub fn run(&self, inputs: &Encrypted) -> Result<Encrypted> {
+        self.download(&self.evaluate(&self.upload(inputs)?)?)
+    }
+
+    /// The same, telling `watch` the parts started and their total. It stops with `None` as soon as that returns false.
+    pub fn run_watched(
+        &self,
+        inputs: &Encrypted,
+        watch: &mut dyn FnMut(usize, usize) -> bool,
+    ) -> Result<Option<Encrypted>> {
+        self.start(&self.upload(inputs)?, watch)?.map(|outputs| self.download(&outputs)).transpose()
+    }
+
+    /// The first third of [`Self::run`]: copies the inputs to the device.
+    pub fn upload(&self, inputs: &Encrypted) -> Result<Resident> {
+        let upload = |ciphertext: &Ciphertext| {
+            if ciphertext.parameters() != self.keys.parameters() {
+                return Err(not_an_input());
+            }
+            self.check_key_set(ciphertext.key_set())?;
+            Ok((ciphertext.upload(&*self.device.backend)?, ciphertext.level()))
+        };
+        let buffers = inputs.ciphertexts.iter().map(upload).collect::<Result<_>>()?;
+        Ok(Resident { buffers, key_set: self.keys.key_set(), is_output: inputs.is_output })
+    }
+
+    /// The second: computes, and waits until the device has finished.
+    pub fn evaluate(&self, inputs: &Resident) -> Result<Resident> {
+        let outputs = self.start(inputs, &mut |_, _| true)?;
+        self.device.synchronize()?;
+        Ok(outputs.expect("nothing stops this run"))
+    }
+
+    /// The last: fetches the outputs from the device.
+    pub fn download(&self, outputs: &Resident) -> Result<Encrypted> {
+        self.check_key_set(outputs.key_set)?;
+        let download = |(buffer, level): &(Buffer, Level)| {
+            Ciphertext::download(self.keys.parameters().clone(), outputs.key_set, *level, &*self.device.backend, buffer)
+        };
+        let ciphertexts = outputs.buffers.iter().map(download).collect::<comte_ckks::Result<_>>()?;
+        Ok(Encrypted { ciphertexts, is_output: outputs.is_output })
+    }
+
+    fn start(&self, inputs: &Resident, watch: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Resident>> {
+        self.check_key_set(inputs.key_set)?;
+        let (buffers, levels): (Vec<Buffer>, Vec<Level>) = inputs.buffers.iter().cloned().unzip();
+        if inputs.is_output || !self.circuit.input_levels().eq(levels) {
+            return Err(not_an_input());
+        }
+        let mut watch = |started, total| if watch(started, total) { Ok(()) } else { Err(None::<comte_ckks::Error>) };
+        match self.circuit.run_watched(&self.keys, &buffers, &[], &mut watch) {
+            Ok(buffers) => {
+                let buffers = buffers.into_iter().zip(self.circuit.output_levels()).collect();
+                Ok(Some(Resident { buffers, key_set: inputs.key_set, is_output: true }))
+            }
+            Err(stopped) => stopped.map_or(Ok(None), |error| Err(error.into())),
+        }
+    }
+
+    fn check_key_set(&self, key_set: KeySetId) -> Result<()> {
+        if key_set == self.keys.key_set() { Ok(()) } else { Err(comte_ckks::Error::KeySet("the input").into()) }
+    }
+}
+
+fn not_an_input() -> Error {
+    Error::new(ErrorKind::Input, "this is not an input of the program; encrypt one with the program's client part")
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Server").field("device", &self.device).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Resident {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Resident").field("ciphertexts", &self.buffers.len()).finish_non_exhaustive()
+    }
+}
