@@ -1,11 +1,15 @@
 //! The `comte` command, as a library so that the Python package can offer it too. Only the command is public.
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
 mod bench;
+mod demo;
 mod device;
 mod doctor;
+mod infer;
 mod input;
+mod model;
+mod output;
+mod session;
 mod show;
 mod tune;
 
@@ -19,6 +23,10 @@ use clap::error::ErrorKind;
 #[derive(Parser)]
 #[command(name = "comte", bin_name = "comte", version)]
 enum Command {
+    /// Read encrypted handwritten digits with a small built-in network
+    Demo(demo::Args),
+    /// Run an ONNX model on encrypted input, as client and server in one process
+    Infer(Box<infer::Args>),
     /// Time the paper's workloads, and check their results
     Bench(bench::Args),
     /// Name the GPUs, driver and NVRTC that are found, and check each device's results
@@ -30,6 +38,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Demo(args) => demo::run(&args),
+            Self::Infer(args) => infer::run(&args),
             Self::Bench(args) => bench::run(&args),
             Self::Doctor => doctor::run(),
             Self::Tune(args) => tune::run(&args),

@@ -25,6 +25,7 @@ mod device;
 mod error;
 mod files;
 mod flooding;
+mod onnx;
 mod program;
 mod trace;
 
@@ -35,6 +36,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use files::NewFile;
 pub use files::{FileKind, Stored};
 pub use flooding::Flooding;
+pub use onnx::OnnxOptions;
 pub use program::{
     Array, Client, ClientSpec, Encrypted, Model, Normalisation, Operation, Options, Port, Program, Relu, Report,
     Resident, Server,

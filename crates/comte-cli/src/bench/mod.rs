@@ -3,6 +3,7 @@
 mod bootstrap;
 mod ops;
 mod record;
+mod resnet20;
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -11,8 +12,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use comte::Device;
 use comte::ckks::Complex;
+use comte::{Device, Relu};
 use comte_cuda::{Cuda, Options};
 use comte_plan::Passes;
 
@@ -41,6 +42,18 @@ const WORKLOADS: &[Workload] = &[
     Workload { name: "ops", parts: ops::PARTS, when: When::Always, run: ops::run },
     Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
     Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
+    Workload {
+        name: "resnet20",
+        parts: &[],
+        when: When::WithData,
+        run: |bench| resnet20::run(bench, "resnet20", Relu::Fitted),
+    },
+    Workload {
+        name: "resnet20/composite",
+        parts: &[],
+        when: When::Named,
+        run: |bench| resnet20::run(bench, "resnet20/composite", Relu::Composite),
+    },
 ];
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! One figure, as JSON and as a line of a table.
 
-use comte::Device;
+use comte::{Device, Program};
 use comte_cuda::ProfileRow;
 use serde_json::{Value, json};
 
@@ -67,6 +67,13 @@ pub struct Record {
 impl Record {
     pub fn new(name: impl Into<String>, timing: Timing, setup_seconds: f64, key_bytes: u64) -> Self {
         Self { name: name.into(), timing, setup_seconds, key_bytes, details: Vec::new() }
+    }
+
+    /// A compiled program's figure, with what the compiler chose.
+    pub fn of_program(name: &str, timing: Timing, setup_seconds: f64, program: &Program) -> Self {
+        let report = program.report();
+        let record = Self::new(name, timing, setup_seconds, report.key_bytes()).with("bootstraps", report.bootstraps());
+        record.with("scale_bits", report.scale_bits()).with("log_pq", report.log_pq())
     }
 
     /// Adds what was checked, or a parameter.

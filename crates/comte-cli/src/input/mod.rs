@@ -7,9 +7,11 @@ mod number;
 mod picture;
 mod table;
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use comte::Port;
 
 use crate::show;
 
@@ -20,37 +22,41 @@ pub struct Array {
     pub values: Vec<f64>,
 }
 
-/// Values for one input of a model, at least one sample of them.
-#[derive(Debug)]
+/// How much of a file to read.
+#[derive(Clone, Copy, clap::Args)]
+pub struct InputArgs {
+    /// Take only the first N samples of INPUT
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    /// The numbers in an input file, or in a tensor of the model
+    #[arg(long, value_name = "N", default_value_t = Self::default().max_elements, help_heading = "Limits")]
+    pub max_elements: usize,
+}
+
+impl Default for InputArgs {
+    fn default() -> Self {
+        Self { limit: None, max_elements: 1 << 28 }
+    }
+}
+
 pub struct Samples {
-    /// One sample after another.
-    pub values: Vec<f64>,
-    size: usize,
+    /// For each sample, an array for each input. There is at least one.
+    pub samples: Vec<Vec<comte::Array>>,
     /// The column names, if they came from a table with a header.
     pub columns: Vec<String>,
 }
 
-impl Samples {
-    pub fn count(&self) -> usize {
-        self.values.len() / self.size
-    }
-
-    pub fn iter(&self) -> std::slice::ChunksExact<'_, f64> {
-        self.values.chunks_exact(self.size)
-    }
-}
-
 /// What a model takes, and how much to read.
 #[derive(Clone, Copy)]
-pub struct Wanted<'a> {
+struct Wanted<'a> {
     /// The shape of the model's input.
-    pub shape: &'a [usize],
+    shape: &'a [usize],
     /// If a table's header has all these names, those columns are taken, in this order.
-    pub columns: &'a [String],
+    columns: &'a [String],
     /// Read only this many samples.
-    pub limit: Option<usize>,
+    limit: Option<usize>,
     /// Refuse a file of more numbers than this.
-    pub max_elements: usize,
+    max_elements: usize,
 }
 
 impl Wanted<'_> {
@@ -65,8 +71,34 @@ impl Wanted<'_> {
     }
 }
 
-/// Reads samples from a file of any supported kind, or from a folder of pictures.
-pub fn read(path: &Path, wanted: Wanted) -> Result<Samples> {
+/// Reads samples for a model's inputs from a file of any supported kind, or from a folder of pictures.
+///
+/// With several inputs, a sample in the file is all of them, flattened and joined. If a table's header has all the
+/// names in `columns`, or else those of the inputs, these columns are taken, in that order.
+pub fn read(path: &Path, ports: &[Port], columns: &[String], args: &InputArgs) -> Result<Samples> {
+    let joined = [1, ports.iter().map(size).sum()];
+    let shape = if let [port] = ports { port.shape() } else { &joined };
+    let names: Vec<String> = ports.iter().map(|port| port.name().to_owned()).collect();
+    let columns = if columns.is_empty() && ports.len() == joined[1] { &names } else { columns };
+    let limit = args.limit.map(NonZeroUsize::get);
+    let (values, columns) = read_values(path, Wanted { shape, columns, limit, max_elements: args.max_elements })?;
+    Ok(Samples { samples: split(&values, ports)?, columns })
+}
+
+fn size(port: &Port) -> usize {
+    port.shape().iter().product()
+}
+
+/// Cuts numbers into samples, and each sample into an array for each input.
+pub fn split(values: &[f64], ports: &[Port]) -> Result<Vec<Vec<comte::Array>>> {
+    let sample = |mut rest: &[f64]| {
+        let mut array = |port: &Port| comte::Array::new(port.shape(), rest.split_off(..size(port)).unwrap_or_default());
+        ports.iter().map(&mut array).collect()
+    };
+    Ok(values.chunks(ports.iter().map(size).sum()).map(sample).collect::<comte::Result<_>>()?)
+}
+
+fn read_values(path: &Path, wanted: Wanted) -> Result<(Vec<f64>, Vec<String>)> {
     let (array, columns) = read_any(path, wanted).with_context(|| path.display().to_string())?;
     let size = wanted.size();
     let mut values = array.values;
@@ -75,19 +107,10 @@ pub fn read(path: &Path, wanted: Wanted) -> Result<Samples> {
         let index = show::index(at, &array.shape);
         bail!("{}: element {index} is {}; replace it with a finite number", path.display(), values[at]);
     }
-    Ok(Samples { values, size, columns })
+    Ok((values, columns))
 }
 
-/// Reads a `.npy` file of any shape.
-pub fn read_array(path: &Path) -> Result<Array> {
-    let read = || {
-        let bytes = read_bytes(path, usize::MAX)?;
-        npy::Header::parse(&bytes)?.decode()
-    };
-    read().with_context(|| path.display().to_string())
-}
-
-/// Decodes a `.npy` file that is built into the command.
+/// Decodes a `.npy` file of any shape.
 pub fn decode_array(bytes: &[u8]) -> Result<Array> {
     npy::Header::parse(bytes)?.decode()
 }

@@ -12,7 +12,7 @@ fn load(name: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<f64>, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    read(&path, wanted).map(|samples| samples.values).map_err(|error| format!("{error:#}"))
+    read_values(&path, wanted).map(|(values, _)| values).map_err(|error| format!("{error:#}"))
 }
 
 #[track_caller]

@@ -1,0 +1,98 @@
+//! `comte infer`: compiles a model, makes keys, encrypts, evaluates and decrypts, all in one process.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use comte::{Array, Device, Program};
+
+use crate::device::DeviceArgs;
+use crate::input::{self, InputArgs};
+use crate::model::{Loaded, ModelArgs};
+use crate::output::{OutputArgs, main_output};
+use crate::session::{Agreement, Session};
+use crate::show;
+
+/// Samples that are simulated between two moves of the progress bar.
+const CHUNK: usize = 64;
+/// Moves of the progress bar within one encrypted sample.
+const STEPS: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
+    input: PathBuf,
+    #[command(flatten)]
+    output: OutputArgs,
+    /// Run the compiled program on plain numbers, with modelled noise: quick, and with no keys
+    #[arg(long)]
+    simulate: bool,
+    #[command(flatten)]
+    device: DeviceArgs,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    args.output.check(&[args.model.files(), vec![&args.input]].concat())?;
+    let loaded = args.model.load(&args.reading)?;
+    let samples = input::read(&args.input, &loaded.model.inputs(), &loaded.columns, &args.reading)?.samples;
+    let device = (!args.simulate).then(|| args.device.open()).transpose()?;
+    let results = evaluate(&loaded, &samples, device.as_ref())?;
+    args.output.deliver(&loaded.model.outputs(), &results)
+}
+
+/// The model's outputs for each sample: encrypted on the device if there is one, and otherwise simulated.
+pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>) -> Result<Vec<Vec<Array>>> {
+    let program = loaded.compile(device)?;
+    let results = match device {
+        Some(device) => encrypted(&program, samples, device)?,
+        None => simulated(&program, samples)?,
+    };
+    let (main, mut agreement) = (main_output(&loaded.model.outputs()), Agreement::default());
+    let bar = show::progress("checking", Some(samples.len()));
+    for (sample, found) in bar.wrap_iter(samples.iter().zip(&results)) {
+        agreement.add(&found[main], &loaded.exact(sample)?[main]);
+    }
+    drop(bar);
+    show::note(format!("against the plain model: {agreement}"));
+    Ok(results)
+}
+
+fn simulated(program: &Program, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
+    let (bar, mut results) = (show::progress("simulating", Some(samples.len())), Vec::new());
+    for chunk in samples.chunks(CHUNK) {
+        for found in program.simulate_many(chunk) {
+            results.push(found.with_context(|| format!("sample {}", results.len()))?);
+        }
+        bar.inc(chunk.len() as u64);
+    }
+    Ok(results)
+}
+
+fn encrypted(program: &Program, samples: &[Vec<Array>], device: &Device) -> Result<Vec<Vec<Array>>> {
+    // Under encryption a value that leaves its range can only be guessed at. Here it is named, before keys are made.
+    simulated(program, samples)?;
+    let Session { client, server } = Session::start(program, device)?;
+    let (bar, mut evaluating) = (show::progress("evaluating", Some(samples.len() * STEPS)), Duration::ZERO);
+    let mut run = |index: usize, sample: &[Array]| {
+        let (input, start) = (client.encrypt(sample)?, Instant::now());
+        let mut watch = |started: usize, total: usize| {
+            bar.set_position((index * STEPS + started * STEPS / total.max(1)) as u64);
+            true
+        };
+        let output = server.run_watched(&input, &mut watch)?.context("the evaluation was stopped")?;
+        evaluating += start.elapsed();
+        anyhow::Ok(client.decrypt(&output)?)
+    };
+    let numbered = samples.iter().enumerate();
+    let results = numbered.map(|(index, sample)| run(index, sample).with_context(|| format!("sample {index}")));
+    let results = results.collect::<Result<Vec<_>>>()?;
+    drop(bar);
+    let (each, peak) =
+        (show::seconds(evaluating.as_secs_f64() / samples.len() as f64), show::bytes(device.peak_bytes()));
+    show::note(format!("evaluated {} under encryption in {each} each; peak memory {peak}", samples.len()));
+    Ok(results)
+}

@@ -1,0 +1,164 @@
+//! The options that load a model and say how to compile it.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use comte::{Array, Device, Model, Normalisation, OnnxOptions, Options, Program};
+
+use crate::input::{self, InputArgs};
+use crate::show;
+
+#[derive(clap::Args)]
+pub struct ModelArgs {
+    /// The ONNX model
+    pub model: PathBuf,
+    /// Typical inputs, from which ranges and polynomials are chosen. Any kind of file that INPUT can be
+    #[arg(long, value_name = "SAMPLES", required_unless_present = "bounds")]
+    pub calibrate: Option<PathBuf>,
+    /// The least and greatest input value, before normalisation. Without samples, a deep model needs far more levels
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = interval)]
+    bounds: Option<(f64, f64)>,
+    /// Move input that is out of bounds to the nearest bound, instead of refusing it
+    #[arg(long)]
+    clip: bool,
+    /// The largest error to aim for in any output
+    #[arg(long, value_name = "ERROR")]
+    target_error: Option<f64>,
+    /// The shape of an input that the model leaves open, such as 1,3,32,32. Give it once for each input
+    #[arg(long, value_name = "SHAPE", value_parser = shape)]
+    input_shape: Vec<Shape>,
+    /// Use a ring of degree 2^N whatever its security. For tests only
+    #[arg(long, value_name = "N")]
+    insecure_ring: Option<u32>,
+
+    /// Divide input and samples by this, first
+    #[arg(long, value_name = "X", allow_hyphen_values = true, help_heading = "Normalisation")]
+    divide_by: Option<f64>,
+    /// Then subtract this: one value, or one for each channel
+    #[arg(
+        long,
+        value_name = "X,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Normalisation"
+    )]
+    mean: Vec<f64>,
+    /// Then divide by this: one value, or one for each channel
+    #[arg(
+        long,
+        value_name = "X,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Normalisation"
+    )]
+    std: Vec<f64>,
+
+    /// Refuse a program that needs more memory than this, such as 16GiB
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_memory: Option<u64>,
+    /// The size of the model's file [default: 2GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_model_bytes: Option<u64>,
+    /// The model's nodes [default: 100000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_nodes: Option<usize>,
+    /// How deep the model's functions and branches nest [default: 32]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_nesting: Option<usize>,
+}
+
+/// An alias, because the parser would take a `Vec` for a repeated option.
+type Shape = Vec<usize>;
+
+fn shape(text: &str) -> Result<Shape> {
+    text.split([',', 'x']).map(|length| length.trim().parse().context("write lengths, as in 1,3,32,32")).collect()
+}
+
+fn interval(text: &str) -> Result<(f64, f64)> {
+    let ends = text.split_once(',').and_then(|(low, high)| Some((low.trim().parse().ok()?, high.trim().parse().ok()?)));
+    ends.context("write two numbers, as in -1,1")
+}
+
+/// Bytes, from a number with an optional unit such as `MB` or `GiB`.
+pub fn size(text: &str) -> Result<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_lowercase();
+    let (prefix, base) = match unit.strip_suffix("ib") {
+        Some(prefix) => (prefix, 1024f64),
+        None => (unit.strip_suffix('b').unwrap_or(&unit), 1000.0),
+    };
+    match (number.trim().parse::<f64>(), ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)) {
+        (Ok(number @ 0.0..), Some(power)) => Ok((number * base.powi(power as i32)) as u64),
+        _ => bail!("write a size, as in 500MB or 16GiB"),
+    }
+}
+
+/// A model, with all that compiling it takes.
+pub struct Loaded {
+    pub model: Model,
+    pub options: Options,
+    pub normalisation: Option<Normalisation>,
+    /// The names of the calibration table's columns.
+    pub columns: Vec<String>,
+    pub max_memory: Option<u64>,
+}
+
+impl ModelArgs {
+    pub fn files(&self) -> Vec<&Path> {
+        [&self.model].into_iter().chain(&self.calibrate).map(PathBuf::as_path).collect()
+    }
+
+    /// Reads the model and the calibration samples.
+    pub fn load(&self, reading: &InputArgs) -> Result<Loaded> {
+        let mut onnx = self.input_shape.iter().fold(OnnxOptions::new(), |onnx, shape| onnx.input_shape(shape));
+        onnx = self.max_model_bytes.into_iter().fold(onnx, OnnxOptions::max_model_bytes);
+        onnx = self.max_nodes.into_iter().fold(onnx, OnnxOptions::max_nodes);
+        onnx = self.max_nesting.into_iter().fold(onnx, OnnxOptions::max_nesting);
+        let model = Model::from_onnx_with(&self.model, &onnx.max_elements(reading.max_elements))?;
+
+        let mut options = Options::new().clip(self.clip);
+        options = self.bounds.into_iter().fold(options, |options, (low, high)| options.bounds(low, high));
+        options = self.target_error.into_iter().fold(options, Options::target_error);
+        options = self.insecure_ring.into_iter().fold(options, Options::insecure_ring);
+        let normalises = self.divide_by.is_some() || !self.mean.is_empty() || !self.std.is_empty();
+        ensure!(!normalises || model.inputs().len() == 1, "the model has several inputs; normalise them beforehand");
+        let normalisation =
+            normalises.then(|| Normalisation::new(self.divide_by.unwrap_or(1.0), &self.mean, &self.std));
+        let normalisation = normalisation.transpose()?;
+
+        let mut columns = Vec::new();
+        if let Some(path) = &self.calibrate {
+            let calibration = input::read(path, &model.inputs(), &[], &InputArgs { limit: None, ..*reading })?;
+            (options, columns) = (options.samples(calibration.samples), calibration.columns);
+        }
+        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory })
+    }
+}
+
+impl Loaded {
+    pub fn new(model: Model, options: Options, normalisation: Normalisation) -> Self {
+        Self { model, options, normalisation: Some(normalisation), columns: Vec::new(), max_memory: None }
+    }
+
+    /// Compiles the model to fit the device, if that is known, and shows what it will cost.
+    pub fn compile(&self, device: Option<&Device>) -> Result<Program> {
+        let memory = self.max_memory.or_else(|| device?.backend().memory().free);
+        let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
+        let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
+        let (start, spinner) = (Instant::now(), show::progress("compiling", None));
+        let program = self.model.compile(&options)?;
+        drop(spinner);
+        show::note(format!("compiled in {}\n{program}", show::seconds(start.elapsed().as_secs_f64())));
+        Ok(program)
+    }
+
+    /// What the model itself gives for a sample, with no encryption and no polynomials.
+    pub fn exact(&self, sample: &[Array]) -> Result<Vec<Array>> {
+        let mut sample = sample.to_vec();
+        if let Some(normalisation) = &self.normalisation {
+            sample[0] = normalisation.apply(&sample[0])?;
+        }
+        Ok(self.model.evaluate(&sample)?)
+    }
+}
