@@ -4,15 +4,20 @@ use std::io::Cursor;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::{Array, Wanted, extension, read_bytes, squeezed};
 use crate::show;
 
 pub const EXTENSIONS: [&str; 3] = ["png", "jpg", "jpeg"];
 
+const PNG: &[u8] = b"\x89PNG";
+const JPEG: &[u8] = b"\xff\xd8\xff";
+
 pub fn recognises(bytes: &[u8]) -> bool {
-    matches!(image::guess_format(bytes), Ok(ImageFormat::Png | ImageFormat::Jpeg))
+    bytes.starts_with(PNG) || bytes.starts_with(JPEG)
 }
 
 /// How a model lays out its pixels.
@@ -45,29 +50,50 @@ fn layout(height: usize, width: usize, wanted: &[usize]) -> Result<Layout> {
     }
 }
 
-pub fn decode(bytes: &[u8], wanted: Wanted) -> Result<Array> {
-    let damaged = |error| anyhow!("it is not a whole PNG or JPEG picture ({error}); save it again");
-    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder().map_err(damaged)?;
-    let (width, height) = decoder.dimensions();
-    wanted.check_size((width as usize).saturating_mul(height as usize))?;
-    // The JPEG decoder would fill in what a cut-off file lacks. These markers cannot occur inside a scan.
-    if matches!(image::guess_format(bytes), Ok(ImageFormat::Jpeg)) {
-        let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xff, marker]);
-        let first_scan = bytes.windows(2).position(|pair| pair == [0xff, 0xda]);
-        ensure!(last(0xd9) > first_scan, "the JPEG picture is cut short; copy or save it again");
-    }
-    let orientation = decoder.orientation().map_err(damaged)?;
-    let mut picture = DynamicImage::from_decoder(decoder).map_err(damaged)?;
-    picture.apply_orientation(orientation);
+fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("it is not a whole PNG or JPEG picture ({}); save it again", error.to_string().trim())
+}
 
-    let layout = layout(picture.height() as usize, picture.width() as usize, wanted.shape)?;
-    let pixels = picture.into_rgb16();
+/// Red, green and blue, in 16 bits.
+type Pixel = [u16; 3];
+
+/// Each decoder compares the declared size with the model's before it allocates.
+fn decode_png(bytes: &[u8], wanted: &[usize]) -> Result<(Layout, Vec<Pixel>)> {
+    let mut decoder = png::Decoder::new(Cursor::new(bytes));
+    decoder.set_transformations(png::Transformations::EXPAND);
+    let mut reader = decoder.read_info().map_err(damaged)?;
+    let layout = layout(reader.info().height as usize, reader.info().width as usize, wanted)?;
+    let mut buffer = vec![0; reader.output_buffer_size().unwrap_or(0)];
+    let frame = reader.next_frame(&mut buffer).map_err(damaged)?;
+    let (channels, width) = (frame.color_type.samples(), frame.bit_depth as usize / 8);
+    let pixel = |bytes: &[u8]| {
+        let sample = |channel: usize| u16::from_be_bytes([bytes[channel * width], bytes[(channel + 1) * width - 1]]);
+        if channels < 3 { [sample(0); 3] } else { [0, 1, 2].map(sample) }
+    };
+    Ok((layout, buffer.chunks_exact(channels * width).map(pixel).collect()))
+}
+
+fn decode_jpeg(bytes: &[u8], wanted: &[usize]) -> Result<(Layout, Vec<Pixel>)> {
+    // The decoder would fill in what a cut-off file lacks. These markers cannot occur inside a scan.
+    let (scan, end) = (|pair: &[u8]| pair == [0xff, 0xda], |pair: &[u8]| pair == [0xff, 0xd9]);
+    ensure!(bytes.windows(2).rposition(end) > bytes.windows(2).position(scan), damaged("it is cut short"));
+    let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::RGB);
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), options);
+    decoder.decode_headers().map_err(damaged)?;
+    let (width, height) = decoder.info().map_or((0, 0), |info| (info.width.into(), info.height.into()));
+    let (layout, samples) = (layout(height, width, wanted)?, decoder.decode().map_err(damaged)?);
+    ensure!(samples.len() == 3 * width * height, damaged("its colours are neither grey nor RGB"));
+    Ok((layout, samples.chunks_exact(3).map(|pixel| [0, 1, 2].map(|c| u16::from(pixel[c]) * 257)).collect()))
+}
+
+pub(super) fn decode(bytes: &[u8], wanted: Wanted) -> Result<Array> {
+    let (layout, pixels) = if bytes.starts_with(JPEG) { decode_jpeg } else { decode_png }(bytes, wanted.shape)?;
     let level = |value: u16| f64::from(value) / 257.0;
     let values = match layout {
-        Layout::ChannelsLast => pixels.iter().map(|&value| level(value)).collect(),
-        Layout::ChannelsFirst => (0..3).flat_map(|c| pixels.pixels().map(move |pixel| level(pixel[c]))).collect(),
+        Layout::ChannelsLast => pixels.iter().flatten().map(|&value| level(value)).collect(),
+        Layout::ChannelsFirst => (0..3).flat_map(|c| pixels.iter().map(move |pixel| level(pixel[c]))).collect(),
         // ITU-R BT.601 luma, in integers so that a grey pixel keeps its exact value.
-        Layout::Grey => (pixels.pixels().map(|pixel| pixel.0.map(u32::from)))
+        Layout::Grey => (pixels.iter().map(|pixel| pixel.map(u32::from)))
             .map(|[red, green, blue]| f64::from(299 * red + 587 * green + 114 * blue) / 257_000.0)
             .collect(),
     };
@@ -75,7 +101,7 @@ pub fn decode(bytes: &[u8], wanted: Wanted) -> Result<Array> {
 }
 
 /// The pictures in a folder, in the order of their names.
-pub fn read_folder(folder: &Path, wanted: Wanted) -> Result<Array> {
+pub(super) fn read_folder(folder: &Path, wanted: Wanted) -> Result<Array> {
     let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let mut names: Vec<_> = entries.context("cannot list the folder")?;
     names.retain(|name| {

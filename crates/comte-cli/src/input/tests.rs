@@ -1,6 +1,4 @@
-use std::io::Cursor;
-
-use image::{DynamicImage, ImageBuffer, ImageFormat, Luma, Rgb};
+use png::{BitDepth, ColorType};
 
 use super::*;
 
@@ -125,26 +123,44 @@ fn columns_follow_the_names_of_the_calibration_table() {
     assert_eq!(load("x.csv", b"B,note,A\n2,tall,1\n4,,3\n", wanted), Ok(vec![1.0, 2.0, 3.0, 4.0]));
 }
 
-fn encode(picture: &DynamicImage, format: ImageFormat) -> Vec<u8> {
-    let mut bytes = Cursor::new(Vec::new());
-    picture.write_to(&mut bytes, format).unwrap();
-    bytes.into_inner()
+/// A picture of two pixels side by side.
+fn encode(colour: ColorType, depth: BitDepth, data: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, 2, 1);
+    encoder.set_color(colour);
+    encoder.set_depth(depth);
+    if colour == ColorType::Indexed {
+        encoder.set_palette(&[11, 20, 30, 10, 20, 30][..]);
+    }
+    encoder.write_header().unwrap().write_image_data(data).unwrap();
+    bytes
 }
 
 #[test]
 fn pictures_take_the_models_layout_whatever_their_depth() {
-    let colour = DynamicImage::from(ImageBuffer::from_fn(2, 1, |x, _| Rgb([10 + x as u8, 20, 30])));
-    for picture in [colour.clone(), colour.to_rgba8().into(), colour.to_rgb16().into()] {
-        let file = encode(&picture, ImageFormat::Png);
+    let pictures = [
+        encode(ColorType::Rgb, BitDepth::Eight, &[10, 20, 30, 11, 20, 30]),
+        encode(ColorType::Rgba, BitDepth::Eight, &[10, 20, 30, 255, 11, 20, 30, 9]),
+        encode(ColorType::Rgb, BitDepth::Sixteen, &[10, 10, 20, 20, 30, 30, 11, 11, 20, 20, 30, 30]),
+        encode(ColorType::Indexed, BitDepth::One, &[0x80]),
+    ];
+    for file in pictures {
         assert_eq!(load("x.png", &file, wanted(&[1, 3, 1, 2])), Ok(vec![10.0, 11.0, 20.0, 20.0, 30.0, 30.0]));
         assert_eq!(load("x.png", &file, wanted(&[1, 1, 2, 3])), Ok(vec![10.0, 20.0, 30.0, 11.0, 20.0, 30.0]));
         refused(load("x.png", &file, wanted(&[1, 3, 8, 8])), "2x1 pixels and the model takes 8x8");
+        refused(load("x.png", &file[..file.len() - 25], wanted(&[1, 2])), "save it again");
     }
-    let grey = DynamicImage::from(ImageBuffer::from_pixel(8, 8, Luma([77u8])));
-    for format in [ImageFormat::Png, ImageFormat::Jpeg] {
-        let file = encode(&grey, format);
-        assert_eq!(load("x", &file, wanted(&[1, 64])), Ok(vec![77.0; 64]));
-        assert_eq!(load("x", &file, wanted(&[1, 3, 8, 8])), Ok(vec![77.0; 192]));
-        refused(load("x", &file[..file.len() - 20], wanted(&[1, 64])), "again");
+}
+
+#[test]
+fn grey_pictures_keep_their_values() {
+    let two_bits = encode(ColorType::Grayscale, BitDepth::Two, &[0b0111_0000]);
+    let with_alpha = encode(ColorType::GrayscaleAlpha, BitDepth::Eight, &[85, 255, 255, 255]);
+    for file in [two_bits, with_alpha] {
+        assert_eq!(load("x", &file, wanted(&[1, 2])), Ok(vec![85.0, 255.0]));
     }
+    let jpeg = include_bytes!("../../tests/grey.jpg");
+    assert_eq!(load("x", jpeg, wanted(&[1, 64])), Ok(vec![77.0; 64]));
+    assert_eq!(load("x", jpeg, wanted(&[1, 3, 8, 8])), Ok(vec![77.0; 192]));
+    refused(load("x", &jpeg[..jpeg.len() - 3], wanted(&[1, 64])), "cut short");
 }

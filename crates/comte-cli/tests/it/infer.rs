@@ -31,7 +31,8 @@ fn every_kind_of_input_and_output_holds_the_same_scores() {
     folder.write("table.csv", "\u{feff}Digits\r\n\r\n".to_owned() + &pixels.chunks(64).map(row).collect::<String>());
     std::fs::create_dir(folder.path("pictures")).unwrap();
     for (index, picture) in pixels.chunks(64).enumerate() {
-        image::save_buffer(folder.path(&format!("pictures/{index}.png")), picture, 8, 8, image::ColorType::L8).unwrap();
+        let file = std::fs::File::create(folder.path(&format!("pictures/{index}.png"))).unwrap();
+        png::Encoder::new(file, 8, 8).write_header().unwrap().write_image_data(picture).unwrap();
     }
     infer("images.npy", "--limit 3 -o out.json");
     infer("table.csv", "-o out.npy");
