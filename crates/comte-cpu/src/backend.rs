@@ -6,6 +6,7 @@ use comte_plan::{Backend, BackendError, Buffer, Executable, MemoryUse, Plan};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::InstructionSet;
+use crate::check::check;
 use crate::executable::{Prepared, Scratch, lock};
 use crate::memory::{Pool, Storage, ask_for_huge_pages};
 use crate::tables::Tables;
@@ -73,6 +74,7 @@ impl Backend for Cpu {
     }
 
     fn prepare(&self, plan: Plan) -> Result<Box<dyn Executable>, BackendError> {
+        check(&plan).map_err(|rule| BackendError::Device(format!("in a plan, {rule}; please report this bug")))?;
         let tables = Tables::shared(&plan.ring);
         *lock(&self.recent) = Some(tables.clone());
         Ok(Box::new(Prepared::new(self.machine.clone(), tables, plan)))

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod backend;
+mod check;
 mod executable;
 mod kernels;
 mod lanes;

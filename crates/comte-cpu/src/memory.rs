@@ -242,3 +242,30 @@ fn available() -> Option<u64> {
     };
     Some(Path::new(group).ancestors().filter_map(room).fold(system, u64::min))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_need_that_cannot_be_met_takes_nothing_and_leaves_the_pool_usable() {
+        let (pool, mut blocks) = (Arc::<Pool>::default(), Vec::new());
+        pool.lend([100].into_iter(), &mut blocks).unwrap();
+        blocks.clear();
+        let refusal = pool.lend([100, usize::MAX / 16].into_iter(), &mut blocks);
+        let Err(BackendError::OutOfMemory { needed, free, .. }) = refusal else { panic!("it should not fit") };
+        assert!(needed > (usize::MAX / 4) as u64 && free < needed);
+        assert_eq!((blocks.len(), pool.usage().used), (0, 0));
+        pool.lend([100, 1 << 20].into_iter(), &mut blocks).unwrap();
+        assert_eq!(pool.usage().used, 400 + (4 << 20));
+    }
+
+    #[test]
+    fn blocks_of_ever_new_sizes_do_not_pile_up() {
+        let pool = Arc::<Pool>::default();
+        for size in 0..100 {
+            pool.lend([(2 << 20) + size].into_iter(), &mut Vec::new()).unwrap();
+        }
+        assert!(pool.usage().peak < SLACK + (9 << 20));
+    }
+}

@@ -2,8 +2,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use comte_cpu::Cpu;
+use comte_plan::Backend;
 use comte_plan::testing::Case;
-use comte_plan::{Backend, BackendError};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -41,15 +41,4 @@ fn a_repeated_run_allocates_only_the_handles_of_its_buffers() {
     assert_eq!((cpu.memory().used, cpu.memory().peak), (memory.used, memory.peak));
     drop(inputs);
     assert_eq!(cpu.memory().used, 0);
-}
-
-#[test]
-fn a_run_that_cannot_fit_is_refused_and_the_back_end_stays_usable() {
-    let (case, cpu) = (Case::conversion(8, 2, 2, false, 0), Cpu::new(Some(1)).unwrap());
-    let mut huge = case.clone();
-    huge.plan.outputs.push(usize::MAX / 16);
-    let Err(BackendError::OutOfMemory { needed, free, .. }) = huge.run(&cpu) else { panic!("it should not fit") };
-    assert!(needed > (usize::MAX / 4) as u64 && free < needed);
-    assert_eq!(cpu.memory().used, 0);
-    case.check(&cpu).unwrap();
 }

@@ -1,6 +1,6 @@
 use comte_cpu::{Cpu, InstructionSet};
 use comte_plan::testing::{self, Case, Generator, Switching};
-use comte_plan::{Backend, BackendError, Direction, Reference};
+use comte_plan::{Backend, BackendError, Direction, Plan, Reference};
 
 fn check(case: &Case, threads: usize, what: &str) {
     let expected = case.run(&Reference).unwrap();
@@ -80,4 +80,18 @@ fn short_and_foreign_inputs_and_zero_threads_are_refused() {
     assert!(matches!(executable.run(&[&cpu.upload(vec![0; 511]).unwrap()]), Err(BackendError::Input { .. })));
     assert!(matches!(executable.run(&[&Reference.upload(vec![0; 512]).unwrap()]), Err(BackendError::Device(_))));
     assert_eq!(Cpu::new(Some(0)).err().unwrap().to_string(), "0 threads were asked for; choose 1 to 1024");
+}
+
+#[test]
+fn a_wrongly_built_plan_is_refused_before_it_runs() {
+    let (case, cpu) = (Case::random(4, 0), Cpu::new(Some(1)).unwrap());
+    let refusal = |damage: fn(&mut Plan)| {
+        let mut plan = case.plan.clone();
+        damage(&mut plan);
+        cpu.prepare(plan).err().unwrap().to_string()
+    };
+    assert!(refusal(|plan| plan.inputs[0] -= 1).contains("outside its buffer"));
+    assert!(refusal(|plan| plan.outputs[0] += 16).contains("exactly once"));
+    assert!(refusal(|plan| plan.steps.reverse()).contains("read before"));
+    assert!(refusal(|plan| plan.steps.push(plan.steps[0].clone())).contains("written twice"));
 }
