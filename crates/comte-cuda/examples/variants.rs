@@ -139,9 +139,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             let executable = executable?;
             let words = cuda.download(&workload.run(&*executable)?[0])?;
             let seconds = workload.seconds(&cuda, &*executable, runs)?;
-            cuda.start_profile();
-            workload.run(&*executable)?;
-            let rows = cuda.finish_profile_by_launch()?;
+            let profile = || {
+                cuda.start_profile();
+                workload.run(&*executable).and_then(|_| cuda.finish_profile_by_launch())
+            };
+            let rows = profile().and_then(|_| profile())?;
             if expected.is_none() {
                 println!("{name}, {} launches\n   floor |{}", rows.len(), by_kind(&rows, |row| row.floor_seconds));
                 env::var_os("LAUNCHES").inspect(|_| list(&workload.plan, &rows));

@@ -3,15 +3,12 @@
 struct Prime {
   u32 q;
   u32 inverse;  // 1 / q modulo 2^32
-  // Unknown to the compiler. With it a sum has three operands, and cannot be moved to the multiplier, which is the
-  // busiest unit.
-  u32 zero;
 
   // From lazy to canonical: x - q wraps round exactly when x is already canonical.
   FUNCTION u32 reduce(u32 x) const { return min(x, x - q); }
 
   // Canonical to lazy.
-  FUNCTION u32 plus(u32 x, u32 y) const { return x + y + (WIDE_ADDS ? zero : 0); }
+  FUNCTION u32 plus(u32 x, u32 y) const { return x + y; }
   FUNCTION u32 minus(u32 x, u32 y) const { return x - y + q; }
 
   // x w, canonical, for any word x. Shoup's w.y = floor(w.x 2^32 / q) gives a quotient that is at most 1 too small.
@@ -27,13 +24,15 @@ struct Prime {
   FUNCTION u64 fold(u64 z) const { return (u64)reduce((u32)(z >> 32)) << 32 | (u32)z; }
 };
 
+FUNCTION uint2 pair_of(uint4 chunk, int node) { return node % 2 ? make_uint2(chunk.z, chunk.w) : make_uint2(chunk.x, chunk.y); }
+
 // The stages of a transform of SIZE points that one thread holds, each of them WORDS / SIZE adjacent words.
 //
 // Node n of the tree splits into nodes 2n and 2n + 1. `chunk(n)` holds the Shoup pairs of those two nodes' twiddles;
 // `head` holds a factor for all points, which counts only if WITH_FACTOR, and then node 1's twiddle times that factor.
 template <int SIZE, bool WITH_FACTOR, int WORDS, class Chunk>
 FUNCTION void forward_stages(u32 (&x)[WORDS], uint4 head, Chunk chunk, Prime p) {  // lazy to lazy
-  const uint2 factor = make_uint2(head.x, head.y);
+  const uint2 factor = pair_of(head, 0);
   if constexpr (SIZE == 1 && WITH_FACTOR) {
 #pragma unroll
     for (int i = 0; i < WORDS; ++i) x[i] = p.times(x[i], factor);
@@ -47,7 +46,7 @@ FUNCTION void forward_stages(u32 (&x)[WORDS], uint4 head, Chunk chunk, Prime p) 
       const int node = nodes + i / half, low = i / half * half + i;
       if (node % 2 == 0 && i % half == 0) pairs = chunk(node / 2);
       const u32 a = WITH_FACTOR && node == 1 ? p.times(x[low], factor) : p.reduce(x[low]);
-      const u32 b = p.times(x[low + half], node % 2 ? make_uint2(pairs.z, pairs.w) : make_uint2(pairs.x, pairs.y));
+      const u32 b = p.times(x[low + half], pair_of(pairs, node));
       x[low] = p.plus(a, b);
       x[low + half] = p.minus(a, b);
     }
@@ -57,7 +56,7 @@ FUNCTION void forward_stages(u32 (&x)[WORDS], uint4 head, Chunk chunk, Prime p) 
 // The same stages backwards, given inverse twiddles, and without the halving.
 template <int SIZE, bool WITH_FACTOR, int WORDS, class Chunk>
 FUNCTION void inverse_stages(u32 (&x)[WORDS], uint4 head, Chunk chunk, Prime p) {  // canonical to canonical
-  const uint2 factor = make_uint2(head.x, head.y);
+  const uint2 factor = pair_of(head, 0);
   if constexpr (SIZE == 1) forward_stages<1, WITH_FACTOR>(x, head, chunk, p);
 #pragma unroll
   for (int nodes = SIZE / 2; nodes >= 1; nodes /= 2) {
@@ -69,7 +68,7 @@ FUNCTION void inverse_stages(u32 (&x)[WORDS], uint4 head, Chunk chunk, Prime p) 
       if (node % 2 == 0 && i % half == 0) pairs = chunk(node / 2);
       const u32 a = p.plus(x[low], x[low + half]), b = p.minus(x[low], x[low + half]);
       x[low] = WITH_FACTOR && node == 1 ? p.times(a, factor) : p.reduce(a);
-      x[low + half] = p.times(b, node % 2 ? make_uint2(pairs.z, pairs.w) : make_uint2(pairs.x, pairs.y));
+      x[low + half] = p.times(b, pair_of(pairs, node));
     }
   }
 }

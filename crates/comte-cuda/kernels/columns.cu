@@ -3,7 +3,7 @@
 
 KERNEL(columns, 128, 1) {
   const Entry* job = resolve_job(launch, shared_memory);
-  const Prime p = {job[0].a, 0, launch.zero};
+  const Prime p = {job[0].a, 0};
   const u32 column = (blockIdx.x * 128 + threadIdx.x) * WIDTH;
   const uint4 head = make_uint4(job[2].a, job[2].b, job[3].a, job[3].b);
   uint4 twiddles[(ROWS + 1) / 2];

@@ -29,6 +29,20 @@ FUNCTION u64 nanoseconds() {
   return time;
 }
 
+// a b + c. Given the same in C++, the compiler spends two or three instructions on it.
+FUNCTION u64 multiply_add(u32 a, u32 b, u64 c) {
+  u32 low = c, high = c >> 32;
+  asm("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.u32 %1, %2, %3, %1;" : "+r"(low), "+r"(high) : "r"(a), "r"(b));
+  asm("mov.b64 %0, {%1, %2};" : "=l"(c) : "r"(low), "r"(high));
+  return c;
+}
+
+// Hides where a pointer came from, so that constant offsets from it stay in the instructions and take no registers.
+FUNCTION const u32* opaque(const u32* pointer) {
+  asm("" : "+l"(pointer));
+  return pointer;
+}
+
 // Loads WORDS words. Launches overlap, so limbs bypass the L1 cache, which nothing would keep coherent.
 // After the `last` read of a line, the L2 cache evicts it first.
 template <int WORDS>
@@ -67,10 +81,7 @@ FUNCTION void store(u32* target, const u32* x) {
     __stcg(target, x[0]);
 }
 
-// Starts to bring a 128-byte line into the L2 cache.
-FUNCTION void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
-
-// The same for many lines, on GPUs that have one instruction for it.
+// Starts to bring memory into the L2 cache, on GPUs that have one instruction for it.
 FUNCTION void prefetch_range(const void* start, u32 bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));

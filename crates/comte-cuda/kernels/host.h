@@ -22,13 +22,13 @@ static uint4 shared_memory[16384];
 
 namespace host {
 
-constexpr int MAX_THREADS = 256, STACK = 1 << 16;
+constexpr int MAX_THREADS = 512, STACK = 1 << 16;
 
 struct Thread {
   jmp_buf state;
   enum { RUNNING, AT_WARP, AT_BLOCK, DONE } status;
   u32 copies, fragments[2][6], turn;
-  struct { uint4* target; const uint4* source; } pending[64];
+  struct { uint4* target; const uint4* source; } pending[128];
 };
 
 static Thread threads[MAX_THREADS];
@@ -120,9 +120,10 @@ static u32 __brev(u32 x) {
   return __builtin_bswap32((x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f));
 }
 
+static u64 multiply_add(u32 a, u32 b, u64 c) { return (u64)a * b + c; }
+static const u32* opaque(const u32* pointer) { return pointer; }
 static void await_previous_launch() {}
 static void admit_next_launch() {}
-static void prefetch(const void*) {}
 static void prefetch_range(const void*, u32) {}
 
 static u64 nanoseconds() {

@@ -11,7 +11,7 @@ struct Launch {
   const u64* bases;   // the address of each buffer, unless they all fit in inline_bases
   u32 entries;        // for each job
   u32 follows;        // it is not the first launch of its wave
-  u32 zero;           // see Prime
+  u32 next_bytes;     // how much that follows the jobs in memory belongs to the next launch
   u64 inline_bases[INLINE_BASES];
 };
 
@@ -26,16 +26,24 @@ struct alignas(16) Entry {
   FUNCTION bool last_read() const { return a >> 18 & 1; }
 };
 
-// Copies the block's job to shared memory.
-FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) {
+// Copies the block's job to shared memory, where `adjust(index, entry)` may change it first.
+template <class Adjust>
+FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space, Adjust adjust) {
   Entry* job = (Entry*)space;
+#pragma unroll 1
   for (u32 i = threadIdx.x; i < launch.entries; i += blockDim.x) {
-    const uint4 entry = __ldg(launch.jobs + blockIdx.y * launch.entries + i);
+    const uint4 entry = __ldg(launch.jobs + (blockIdx.y * launch.entries + i));
     const u64 base = launch.bases ? __ldg(launch.bases + entry.x) : launch.inline_bases[entry.x];
-    job[i] = {(u32*)base + entry.y, entry.z, entry.w};
+    Entry resolved = {(u32*)base + entry.y, entry.z, entry.w};
+    adjust(i, resolved);
+    job[i] = resolved;
   }
   __syncthreads();
   return job;
+}
+
+FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) {
+  return resolve_job(launch, space, [](u32, Entry&) {});
 }
 
 // Every block calls this once, before it writes anything or reads what the previous wave wrote. Older waves have
@@ -43,7 +51,10 @@ FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) {
 FUNCTION void await_wave(const Launch& launch) {
   if (!launch.follows) await_previous_launch();
   admit_next_launch();
-  if ((threadIdx.x | blockIdx.x | blockIdx.y) == 0) *launch.stamp = nanoseconds();
+  if ((threadIdx.x | blockIdx.x | blockIdx.y) == 0) {
+    *launch.stamp = nanoseconds();
+    if (launch.next_bytes) prefetch_range(launch.jobs + gridDim.y * launch.entries, launch.next_bytes);
+  }
 }
 
 // A launch that follows another in its wave ends after it, so that to wait for the last is to wait for all.

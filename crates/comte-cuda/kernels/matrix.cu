@@ -3,7 +3,8 @@
 //
 // Job: (-, q, 1/q), (-, pair that undoes the Montgomery factors), (-, baby steps, -), (output, -, -) for each sum;
 // then for each baby step (digit, key, key) for each product, (operand, access, constant) for each of its two sums,
-// and a diagonal for each giant step. Whatever is absent has a null address, and counts as zero.
+// and (diagonal, -, shift) for each giant step. Whatever is absent has a null address and counts as zero, except that
+// among periodic diagonals alone it is a zero of period 1.
 
 constexpr int THREADS = 256;
 constexpr int SCALED = 3 * PRODUCTS, DIAGONALS = SCALED + 2, BABY = DIAGONALS + GIANTS;
@@ -28,34 +29,35 @@ struct Streamed {
   u32 whole[WIDTH] = {}, periodic[2] = {};
 
   FUNCTION void start(Entry operand, u32 position) {
-    const u32 shift = operand.shift();
+    const u32 shift = operand.b;
     if (WHOLE && operand.address && (!RUNS || shift == 0)) load<WIDTH>(whole, operand.address + position, true);
 #pragma unroll
     for (int i = 0; i < WIDTH && RUNS; i += RUNS)
-      if (operand.address && (!WHOLE || shift > 0)) periodic[i / 2] = __ldg(operand.address + ((position + i) >> shift));
+      if (!WHOLE || shift > 0) periodic[i / 2] = __ldg(operand.address + ((position + i) >> shift));
   }
 
   FUNCTION u32 operator[](int i) const { return whole[i] | periodic[RUNS == 2 ? i / 2 : 0]; }
 };
 
-// Prefetches the block's part of a baby step's keys and whole diagonals.
+// Starts to bring the block's part of a baby step's keys and whole diagonals into the L2 cache.
 FUNCTION void prefetch_baby(const Entry* baby) {
-  constexpr int LINES = THREADS * WIDTH / 32;
-  for (u32 i = threadIdx.x / LINES; i < BABY; i += THREADS / LINES)
-    if (baby[i].last_read()) prefetch(baby[i].address + (blockIdx.x * LINES + threadIdx.x % LINES) * 32);
+#pragma unroll 1
+  for (u32 i = threadIdx.x / 32; i < BABY && threadIdx.x % 32 == 0; i += THREADS / 32)
+    if (baby[i].last_read()) prefetch_range(baby[i].address + blockIdx.x * THREADS * WIDTH, 4 * THREADS * WIDTH);
 }
 
 KERNEL(matrix, THREADS, BLOCKS) {
   const Entry* job = resolve_job(launch, shared_memory);
-  const Prime p = {job[0].a, job[0].b, launch.zero};
+  const Prime p = {job[0].a, job[0].b};
   const u32 position = (blockIdx.x * THREADS + threadIdx.x) * WIDTH;
-  const Entry *baby = job + 3 + 2 * GIANTS, *end = baby + job[2].a * BABY;
+  const u32 babies = job[2].a;
   u64 sums[GIANTS][2][WIDTH] = {};
-  prefetch_baby(baby);
+  if (PREFETCH) prefetch_baby(job + 3 + 2 * GIANTS);
 
   await_wave(launch);
 #pragma unroll 1
-  for (; baby < end; baby += BABY) {
+  for (u32 index = 0; index < babies; ++index) {
+    const Entry* baby = job + 3 + 2 * GIANTS + index * BABY;
     Permuted digits[PRODUCTS + 1], scaled[2];
     Streamed<true, 0> keys[PRODUCTS + 1][2];
     Streamed<WHOLE_DIAGONALS, DIAGONAL_RUNS> diagonals[GIANTS];
@@ -69,28 +71,28 @@ KERNEL(matrix, THREADS, BLOCKS) {
     scaled[1].start(baby[SCALED + 1], position);
 #pragma unroll
     for (int i = 0; i < GIANTS; ++i) diagonals[i].start(baby[DIAGONALS + i], position);
-    if (PREFETCH && baby + BABY < end) prefetch_baby(baby + BABY);
+    if (PREFETCH && index + PREFETCH < babies) prefetch_baby(baby + PREFETCH * BABY);
 
 #pragma unroll
     for (int i = 0; i < PRODUCTS; ++i) digits[i].finish();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      scaled[half].finish();
-      const u32 constant = baby[SCALED + half].b;
+      u64 step[WIDTH] = {};
+      if (!COMPUTED || baby[SCALED + half].address) {
+        scaled[half].finish();
+#pragma unroll
+        for (int w = 0; w < WIDTH; ++w) step[w] = (u64)scaled[half].words[w] * (COMPUTED ? baby[SCALED + half].b : 1);
+      }
 #pragma unroll
       for (int w = 0; w < WIDTH; ++w) {
-        u32 value = scaled[half].words[w];
-        if (COMPUTED) {
-          u64 sum = (u64)value * constant;
 #pragma unroll
-          for (int i = 0; i < PRODUCTS; ++i) {
-            sum += (u64)digits[i].words[w] * keys[i][half][w];
-            if (i > 0 && (i % 2 == 0 || i == PRODUCTS - 1)) sum = p.fold(sum);
-          }
-          value = p.montgomery(sum);
+        for (int i = 0; i < PRODUCTS; ++i) {
+          step[w] = multiply_add(digits[i].words[w], keys[i][half][w], step[w]);
+          if (i > 0 && (i % 2 == 0 || i == PRODUCTS - 1)) step[w] = p.fold(step[w]);
         }
+        const u32 value = COMPUTED ? p.montgomery(step[w]) : (u32)step[w];
 #pragma unroll
-        for (int i = 0; i < GIANTS; ++i) sums[i][half][w] = p.fold(sums[i][half][w] + (u64)value * diagonals[i][w]);
+        for (int i = 0; i < GIANTS; ++i) sums[i][half][w] = p.fold(multiply_add(value, diagonals[i][w], sums[i][half][w]));
       }
     }
   }

@@ -5,15 +5,18 @@
 // as long as the limb. Its twiddles are products of a power of z, which depends on the run of 256 points, and of one
 // of 128 constants; so the middle round multiplies point i of every 16 by z^i, and the constants are all that is left.
 //
+// Where every job is UNARY, one term that is merely added to nothing, the kernel needs no registers for sums.
+//
 // Job: (forward twiddles, q, 1/q), (inverse twiddles, terms, terms that need no wait);
-//      for each of two sums (output, constant, -), (output after the inverse stages, first transform's exponent, -);
+//      for each of two sums (output, constant, -), (output after the inverse stages, -, -);
+//      the first operand to transform again;
 //      for each term (operand, access, flags), (first factor, access, scale), (second factor, access, its quotient).
 
-constexpr int THREADS = 256;
+constexpr int THREADS = 256, TERMS = 7;
 constexpr u32 TRANSFORM = 1, SCALE = 2, ADD = 4;  // a term's flags; ADD << 1 is for the second sum
 
 // The twiddles of a row, in 16-byte chunks. In memory the last round's come once, after those of the columns.
-constexpr int LAST = 0, FIRST = 128, MIDDLE = 136, TWIST = 264, TWIDDLES = 520, COLUMN_TWIDDLES = 16;
+constexpr int LAST = 0, FIRST = 128, MIDDLE = 128, TWIST = 256, TWIDDLES = 512, COLUMN_TWIDDLES = 16;
 
 // The exchange buffer is padded so that no access below has a bank conflict.
 constexpr int RUN = 304, EXCHANGE = 16 * RUN / 4;
@@ -62,23 +65,37 @@ FUNCTION void take(u32 (&x)[16]) {
       read_quad(x + i, place<LAYOUT>(i));
 }
 
-FUNCTION void copy_twiddles(uint4* twiddles, const u32* table, u32 row, bool with_last) {
-  const uint4* last = (const uint4*)table + COLUMN_TWIDDLES + threadIdx.x;
-  const uint4* own = last + FIRST + row * (TWIDDLES - FIRST);
-  if (with_last && threadIdx.x < FIRST) start_copy(twiddles + threadIdx.x, last);
-  start_copy(twiddles + FIRST + threadIdx.x, own);
-  if (FIRST + THREADS + threadIdx.x < TWIDDLES) start_copy(twiddles + FIRST + THREADS + threadIdx.x, own + THREADS);
+FUNCTION void copy_twiddles(uint4* twiddles, const u32* table, u32 row) {
+  const uint4* common = (const uint4*)table + COLUMN_TWIDDLES + threadIdx.x;
+  const uint4* own = common + row * (TWIDDLES - FIRST);
+  start_copy(twiddles + threadIdx.x, threadIdx.x < FIRST ? common : own);
+  start_copy(twiddles + THREADS + threadIdx.x, own + THREADS);
 }
 
-FUNCTION u32 source_row(u32 galois) { return source_position(blockIdx.x * ROW_WORDS, galois) / ROW_WORDS; }
+// Moves an operand to the row that this block reads, and notes that row.
+FUNCTION void select_row(Entry& operand) {
+  if (!operand.address) return;
+  const u32 row = source_position(blockIdx.x * ROW_WORDS, operand.galois()) / ROW_WORDS;
+  operand.address += row * ROW_WORDS >> operand.shift();
+  operand.a |= row << 19;
+}
 
-// Finishes the forward transform of the row that this block's row is permuted from. The result is lazy.
-FUNCTION void forward_row(u32 (&x)[16], Entry operand, const uint4* twiddles, Prime p) {
-  const u32 t = threadIdx.x, galois = operand.galois();
-  const u32* source = operand.address + source_row(galois) * ROW_WORDS + t;
+FUNCTION u32 selected_row(Entry operand) { return operand.a >> 19 & 31; }
+
+// Finishes the forward transform of an operand's row, and permutes it. The result is lazy.
+// `twiddled` is the row whose twiddles are in shared memory, plus ROWS once they are known to have arrived.
+FUNCTION void forward_row(u32 (&x)[16], Entry operand, uint4* twiddles, const Entry* job, u32& twiddled, Prime p) {
+  const u32 t = threadIdx.x, galois = operand.galois(), row = selected_row(operand);
 #pragma unroll
-  for (int i = 0; i < 16; ++i) load<1>(x + i, source + 256 * i, true);
-  await_copies();
+  for (int i = 0; i < 16; ++i) load<1>(x + i, operand.address + t + 256 * i, true);
+  if (twiddled != row + ROWS) {
+    if (!UNARY && twiddled != row) {
+      __syncthreads();
+      copy_twiddles(twiddles, job[0].address, row);
+    }
+    await_copies();
+    twiddled = row + ROWS;
+  }
   __syncthreads();
   forward_stages<16, false>(x, twiddles[FIRST], [&](int n) { return twiddles[FIRST + n]; }, p);
   put<BY_256>(x);
@@ -125,16 +142,19 @@ FUNCTION void inverse_row(u32* output, u32 (&x)[16], const uint4* twiddles, Prim
 }
 
 FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
-  const u32 first = blockIdx.x * ROW_WORDS + quad_position(0), galois = operand.galois();
-  if (operand.shift() > 0) {
+  const u32 first = quad_position(0), galois = operand.galois();
+  if (operand.shift() > 1) {
 #pragma unroll
-    for (int i = 0; i < 16; i += 2) x[i] = x[i + 1] = __ldg(operand.address + ((first + i / 4 * 128 + i % 4) >> operand.shift()));
+    for (int i = 0; i < 16; i += 4) x[i] = x[i + 1] = x[i + 2] = x[i + 3] = __ldg(operand.address + ((first + 32 * i) >> operand.shift()));
+  } else if (operand.shift() == 1) {
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) x[i] = x[i + 1] = __ldg(operand.address + first / 2 + (i / 4 * 64 + i % 4 / 2));
   } else if (galois != 1) {
     u32 from[4];
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) {
-      from[quad] = source_position(first + quad * 128, galois);
-      load<4>(x + 4 * quad, operand.address + (from[quad] & ~3));
+      from[quad] = source_position(blockIdx.x * ROW_WORDS + first + quad * 128, galois);
+      load<4>(x + 4 * quad, operand.address + (from[quad] & (ROW_WORDS - 4)));
     }
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) permute<4>(x + 4 * quad, from[quad], galois);
@@ -147,65 +167,69 @@ FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
   }
 }
 
-// One thread for each entry starts to bring its row into the L2 cache.
-FUNCTION void prefetch_rows(const Entry* first, u32 count, const Entry* end) {
-  const Entry* entry = first + threadIdx.x;
-  if (threadIdx.x < count && entry < end && entry->address && entry->shift() == 0)
-    prefetch_range(entry->address + source_row(entry->galois()) * ROW_WORDS, 4 * ROW_WORDS);
+// Starts to bring the rows of a term's factors and of the next term's operand into the L2 cache.
+FUNCTION void prefetch_rows(const Entry* term, bool is_last) {
+  if (threadIdx.x < (is_last ? 2 : 3)) {
+    const Entry entry = term[1 + threadIdx.x];
+    if (entry.address && entry.shift() == 0) prefetch_range(entry.address, 4 * ROW_WORDS);
+  }
 }
 
 KERNEL(rows, THREADS, BLOCKS) {
   uint4* forward_twiddles = shared_memory + (FORWARD || INVERSE ? EXCHANGE : 0);
   uint4* inverse_twiddles = forward_twiddles + (FORWARD ? TWIDDLES : 0);
-  const Entry* job = resolve_job(launch, inverse_twiddles + (INVERSE ? TWIDDLES : 0));
-  const Prime p = {job[0].a, job[0].b, launch.zero};
-  const Entry *terms = job + 6, *end = terms + 3 * job[1].a, *awaited = terms + 3 * job[1].b;
-  // The row whose forward twiddles are in shared memory.
-  u32 twiddled = job[0].address ? source_row(job[3].a) : 0;
-  if (FORWARD && job[0].address) copy_twiddles(forward_twiddles, job[0].address, twiddled, true);
-  if (INVERSE && job[1].address) copy_twiddles(inverse_twiddles, job[1].address, blockIdx.x, true);
+  const Entry* job = resolve_job(launch, inverse_twiddles + (INVERSE ? TWIDDLES : 0), [](u32 index, Entry& entry) {
+    if (index >= TERMS - 1) select_row(entry);
+  });
+  const Prime p = {job[0].a, job[0].b};
+  const u32 terms = UNARY ? 1 : job[1].a, early = job[1].b;
+  u32 twiddled = selected_row(job[TERMS - 1]);
+  if (FORWARD && job[0].address) copy_twiddles(forward_twiddles, job[0].address, twiddled);
+  if (INVERSE && job[1].address) copy_twiddles(inverse_twiddles, job[1].address, blockIdx.x);
 
   u32 sums[SUMS][16];
 #pragma unroll
   for (int i = 0; i < 16 * SUMS; ++i) sums[i / 16][i % 16] = job[2 + i / 16 * 2].a;
 
-  for (const Entry* term = terms;; term += 3) {
-    if (PREFETCH && threadIdx.x < 32) prefetch_rows(term + 1, PREFETCH + 1, end);
-    if (term == awaited) await_wave(launch);
-    if (term == end) break;
+#pragma unroll 1
+  for (u32 index = 0; index < terms; ++index) {
+    const Entry* term = job + TERMS + 3 * index;
+    if (PREFETCH) prefetch_rows(term, index + 1 == terms);
+    if (index == early) await_wave(launch);
     const u32 flags = term->b;
     u32 x[16], y[EAGER_FACTORS ? SUMS : 1][16];
 #pragma unroll
     for (int sum = 0; sum < SUMS * EAGER_FACTORS; ++sum)
-      if (term[1 + sum].address) read_operand(y[sum], term[1 + sum]);
+      if (!UNARY && term[1 + sum].address) read_operand(y[sum], term[1 + sum]);
     if (FORWARD && flags & TRANSFORM) {
-      if (const u32 row = source_row(term->galois()); row != twiddled) {
-        __syncthreads();
-        copy_twiddles(forward_twiddles, job[0].address, twiddled = row, false);
+      forward_row(x, *term, forward_twiddles, job, twiddled, p);
+      if (UNARY || flags >= ADD) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) x[i] = p.reduce(x[i]);
       }
-      forward_row(x, *term, forward_twiddles, p);
     } else {
       read_operand(x, *term);
     }
-    if (!EAGER_FACTORS && term[1].address) read_operand(y[0], term[1]);
-    if (flags & SCALE) {
+    if (!UNARY && !EAGER_FACTORS && term[1].address) read_operand(y[0], term[1]);
+    if (!UNARY && flags & SCALE) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) x[i] = p.times(x[i], make_uint2(term[1].b, term[2].b));
     }
 #pragma unroll
     for (int sum = 0; sum < SUMS; ++sum) {
-      if (term[1 + sum].address) {
+      if (UNARY || flags & ADD << sum) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) sums[sum][i] = UNARY ? x[i] : p.reduce(p.plus(sums[sum][i], x[i]));
+      } else if (term[1 + sum].address) {
         // The term's constant, wherever it was applied, includes the Montgomery factor.
         u32(&factor)[16] = y[EAGER_FACTORS ? sum : 0];
         if (!EAGER_FACTORS && sum > 0) read_operand(factor, term[1 + sum]);
 #pragma unroll
         for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.montgomery((u64)x[i] * factor[i])));
-      } else if (flags & ADD << sum) {
-#pragma unroll
-        for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.reduce(x[i])));
       }
     }
   }
+  if (early == terms) await_wave(launch);
 
 #pragma unroll
   for (int sum = 0; sum < SUMS; ++sum)

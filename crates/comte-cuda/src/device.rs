@@ -20,6 +20,19 @@ pub struct DeviceInfo {
     pub memory: u64,
 }
 
+/// What decides the shapes of launches.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Processors {
+    pub count: usize,
+    /// The most shared memory that each can have.
+    pub shared_bytes: usize,
+}
+
+#[cfg(test)]
+impl Processors {
+    pub const H100: Self = Self { count: 132, shared_bytes: 228 << 10 };
+}
+
 /// A loaded kernel, valid for as long as its device.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Function(pub usize);
@@ -33,7 +46,7 @@ pub(crate) struct Argument {
     pub bases: Address,
     pub entries: u32,
     pub follows: u32,
-    pub zero: u32,
+    pub next_bytes: u32,
     pub inline_bases: [Address; INLINE_BASES],
 }
 
@@ -74,6 +87,8 @@ pub(crate) struct Capacity {
 /// Callers pass only addresses within live allocations, and launch only jobs that stay within those.
 pub(crate) trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
+
+    fn processors(&self) -> Processors;
 
     fn capacity(&self) -> Result<Capacity>;
 

@@ -9,9 +9,11 @@ use comte_plan::{BackendError, Buffer, Cost, Executable, Passes, Plan, Schedule}
 use crate::device::{Address, Argument, Call, Graph, INLINE_BASES, Shape};
 use crate::encode::{self, Encoded};
 use crate::engine::{Allocation, Engine};
-use crate::kernel::Family;
 use crate::tuning::{Setting, Tuning};
 use crate::{Result, lock};
+
+/// The most of its successor's tables that a launch brings into the L2 cache.
+const MAX_PREFETCH_BYTES: usize = 1 << 16;
 
 /// The time spent on one kind of launch in one phase.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,7 @@ impl Prepared {
                 "a plan needs a buffer of {gib} GiB, and 16 is the most; use a smaller job"
             )));
         }
-        let encoded = encode::encode(&schedule, plan.inputs.len(), tuning);
+        let encoded = encode::encode(&schedule, plan.inputs.len(), tuning, engine.device().processors());
         engine.compile(encoded.launches.iter().map(|launch| &launch.kernel));
 
         let memory = &engine.memory;
@@ -79,6 +81,10 @@ impl Prepared {
                 bases: table.as_ref().map_or(0, |table| table.address),
                 entries: launch.entries,
                 follows: launch.follows.into(),
+                next_bytes: encoded
+                    .launches
+                    .get(number + 1)
+                    .map_or(0, |next| (4 * (next.end() - launch.end())).min(MAX_PREFETCH_BYTES) as u32),
                 ..Argument::default()
             };
             // Runs never overlap one another: each may read its inputs at once.
@@ -128,7 +134,7 @@ impl Prepared {
 
     /// Runs the plan, waits for it, and adds the time of each launch to `profile`.
     fn launch_profiled(&self, bases: Vec<Address>, profile: &mut Vec<ProfileRow>) -> Result<()> {
-        let function = self.engine.function(&encode::kernel(Family::Stamp, vec![], 12, &Tuning::default()))?;
+        let function = self.engine.function(&encode::stamp_kernel())?;
         self.launch(bases)?;
         let argument = Argument { stamp: self.stamps.address + 8 * self.calls.len() as u64, ..Argument::default() };
         let shape = Shape { blocks: 1, jobs: 1, threads: 32, shared_bytes: 0 };

@@ -7,13 +7,15 @@ use std::sync::Mutex;
 use comte_plan::BackendError;
 
 use crate::cache::Cache;
-use crate::device::{Address, Call, Capacity, Device, DeviceInfo, Function, Graph};
+use crate::device::{Address, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors};
 use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, OUT_OF_MEMORY, PoolProperties, call};
 use crate::kernel::{Kernel, MAX_SHARED_BYTES};
 use crate::nvrtc::Nvrtc;
 use crate::{Result, lock};
 
 const NON_BLOCKING: u32 = 1;
+const MULTIPROCESSORS: c_int = 16;
+const SHARED_BYTES: c_int = 81;
 const RELAXED_CAPTURE: c_int = 2;
 const RELEASE_THRESHOLD: c_int = 4;
 const RESERVED_MEMORY: c_int = 5;
@@ -27,6 +29,7 @@ pub(crate) struct Gpu {
     nvrtc: &'static Nvrtc,
     cache: Cache,
     info: DeviceInfo,
+    processors: Processors,
     device: c_int,
     context: Handle,
     stream: Handle,
@@ -56,11 +59,16 @@ impl Gpu {
         nvrtc.check(info.compute_capability, driver.version()?)?;
         let programmatic = info.compute_capability.0 >= 9;
         let overlap = (programmatic, programmatic && driver.version()? >= (12, 3));
+        let processors = Processors {
+            count: driver.attribute(device, MULTIPROCESSORS)? as usize,
+            shared_bytes: driver.attribute(device, SHARED_BYTES)? as usize,
+        };
         let mut context = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(driver, cuDevicePrimaryCtxRetain(&mut context, device)) }?;
         let modules = Mutex::default();
-        let mut gpu = Self { driver, nvrtc, cache, info, device, context, stream: 0, pool: 0, modules, overlap };
+        let mut gpu =
+            Self { driver, nvrtc, cache, info, processors, device, context, stream: 0, pool: 0, modules, overlap };
         let pinned_on_device =
             PoolProperties { allocation_type: 1, handle_types: 0, location_type: 1, device, rest: [0; 9] };
         gpu.enter()?;
@@ -114,6 +122,10 @@ impl Gpu {
 impl Device for Gpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn processors(&self) -> Processors {
+        self.processors
     }
 
     fn capacity(&self) -> Result<Capacity> {
@@ -178,9 +190,7 @@ impl Device for Gpu {
             lock(&self.modules).push(module);
             call!(driver, cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
             call!(driver, cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED, MAX_SHARED_BYTES as c_int))?;
-            if kernel.carveout > 0 {
-                call!(driver, cuFuncSetAttribute(function, SHARED_CARVEOUT, kernel.carveout as c_int))?;
-            }
+            call!(driver, cuFuncSetAttribute(function, SHARED_CARVEOUT, kernel.carveout as c_int))?;
         }
         Ok(Function(function))
     }

@@ -37,7 +37,7 @@ impl Family {
 pub(crate) struct Kernel {
     pub family: Family,
     pub constants: Vec<(&'static str, u32)>,
-    /// The percentage of each multiprocessor's memory that is shared memory, or 0 for the driver's choice.
+    /// The percentage of each multiprocessor's memory that is shared memory. Launches overlap only if it is the same.
     pub carveout: u32,
 }
 

@@ -30,39 +30,41 @@ macro_rules! settings {
 
 settings! {
     /// What a wave should write, in MiB.
-    WaveSize: "wave-size", [64, 16, 32, 128, 256];
+    WaveSize: "wave-size", [128, 64, 256];
     /// Whether a launch starts while the one before it ends.
     Overlap: "overlap", [1, 0];
     /// Whether terms that need nothing from the last wave run while it does.
     EarlyTerms: "early-terms", [1, 0];
     /// The most launches that are made one by one, and not as a graph.
-    DirectLaunches: "direct-launches", [1, 0, 8];
-    /// The percentage of on-chip memory that is shared memory, or 0 for the driver's choice for each kernel.
-    Carveout: "carveout", [72, 0, 100];
+    DirectLaunches: "direct-launches", [0, 8];
+    /// How much of a multiprocessor's cache is shared memory, in KiB, where it has that much.
+    SharedMemory: "shared-memory", [196, 164];
+    /// The most blocks for each multiprocessor at which a launch is made to spread evenly.
+    SpreadDepth: "spread-depth", [3, 0, 2];
     /// Whether the L2 cache is told of last reads.
     EvictionHints: "eviction-hints", [1, 0];
-    /// Whether additions are kept off the multiplier.
-    WideAdds: "wide-adds", [0, 1];
     /// The blocks on a multiprocessor, for rows with two sums.
     PairBlocks: "pair-blocks", [3, 2];
     /// The same, for rows with one.
-    SingleBlocks: "single-blocks", [4, 3, 2];
-    /// What rows prefetch: 1 for a term's factors, 2 for the next term's operand too.
-    RowPrefetch: "row-prefetch", [0, 1, 2];
+    SingleBlocks: "single-blocks", [4, 3];
+    /// The same, for rows that are only transformed.
+    UnaryBlocks: "unary-blocks", [5, 4, 6];
+    /// The most blocks for each multiprocessor at which rows load their factors early.
+    RoomyDepth: "roomy-depth", [2, 0, 4];
+    /// Which rows prefetch: none, those that load their factors early, or all.
+    RowPrefetch: "row-prefetch", [1, 0, 2];
     /// The columns that a thread transforms.
     ColumnWidth: "column-width", [2, 1, 4];
     /// Whether conversions run on tensor cores.
     TensorCores: "tensor-cores", [1, 0];
-    /// The columns that a block converts.
-    ConvertColumns: "convert-columns", [32, 16];
-    /// The threads on a multiprocessor, for conversions.
-    ConvertThreads: "convert-threads", [512, 768];
+    /// The most blocks on a multiprocessor, for conversions.
+    ConvertBlocks: "convert-blocks", [8, 2, 4];
     /// Whether a conversion's constants are copied to shared memory.
     StagedConstants: "staged-constants", [1, 0];
     /// The registers for a thread's sums and operands in a linear transform.
-    MatrixRegisters: "matrix-registers", [104, 60, 200];
-    /// Whether a linear transform prefetches its next baby step.
-    MatrixPrefetch: "matrix-prefetch", [1, 0];
+    MatrixRegisters: "matrix-registers", [100, 56];
+    /// How many baby steps ahead a linear transform prefetches.
+    MatrixPrefetch: "matrix-prefetch", [1, 0, 2];
 }
 
 /// A value for each setting. As text, `name=value` pairs with commas between; those left out have their defaults,

@@ -9,7 +9,7 @@ pub(crate) type Chunk = [u32; 4];
 
 const COLUMN_CHUNKS: usize = 16;
 const LAST_CHUNKS: usize = 128;
-const ROW_CHUNKS: usize = 8 + 128 + 256;
+const ROW_CHUNKS: usize = 128 + 256;
 
 /// Where the table of a prime starts, in words.
 pub(crate) fn offset(ring: &Ring, prime: PrimeIndex, direction: Direction) -> usize {
@@ -78,8 +78,9 @@ impl Tree {
         table.resize(COLUMN_CHUNKS, [0; 4]);
         table.extend(interleaved(0));
         for row in self.rows()..2 * self.rows() {
-            table.extend((0..8).map(|index| self.stage_chunk(row, index)));
-            table.extend(interleaved(16 * row));
+            // The middle round's first chunks are among the twists, which leaves their place to the first round's.
+            table.extend((0..16).map(|index| self.stage_chunk(row, index % 8)));
+            table.extend(interleaved(16 * row).skip(16));
             for run in 16 * row..16 * row + 16 {
                 let (twist, twiddle) = (self.twiddle(run << 7), self.twiddle(run));
                 let powers = std::iter::successors(Some(1), |&power| Some(self.q.multiply(power, twist)));

@@ -93,7 +93,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// The bytes that a wave should write on an H100.
-    pub const WAVE_BYTES: usize = 64 << 20;
+    pub const WAVE_BYTES: usize = 128 << 20;
 
     /// Runs the passes. Batching aims at waves that write `wave_bytes`.
     pub fn new(plan: &Plan, passes: Passes, wave_bytes: usize) -> Self {
@@ -141,7 +141,7 @@ fn family(task: &Task) -> (u8, usize) {
     match &task.work {
         Work::Matrix(matrix) => (0, matrix.giants.len().next_power_of_two()),
         Work::Rows(_) => (1, 0),
-        Work::Convert(_) => (2, 0),
+        Work::Convert(convert) => (2, convert.forward.into()),
         Work::Columns(columns) => (3, columns.direction as usize),
     }
 }

@@ -7,7 +7,7 @@ use comte_math::Modulus;
 use comte_plan::task::{ColumnConvert, ConvertInput, ROW_WORDS};
 use comte_plan::{Conversion, Direction};
 
-use super::{Encoder, Entry, Jobs, PROGRAM};
+use super::{Encoder, Entry, Jobs, PROGRAM, RESERVED_SHARED_BYTES};
 use crate::kernel::{Family, MAX_SHARED_BYTES};
 use crate::tuning::Setting;
 use crate::twiddles::Chunk;
@@ -44,14 +44,14 @@ impl Encoder<'_> {
         let (mut jobs, mut table_bytes) = (Vec::new(), 0);
         let mut tasks = tasks.to_vec();
         tasks.sort_by_key(|task| std::cmp::Reverse(task.outputs.len()));
-        for task in tasks {
+        for task in &tasks {
             for start in (0..task.outputs.len()).step_by(MAX_OUTPUTS) {
                 let outputs = start..task.outputs.len().min(start + MAX_OUTPUTS);
                 let table = self.table(task, outputs.clone(), form);
                 table_bytes = table_bytes.max(table.len() * size_of::<Chunk>());
                 let mut job = vec![
                     Entry([PROGRAM, 4 * table.start as u32, task.inputs.len() as u32, outputs.len() as u32]),
-                    Entry::words(task.forward.into(), task.conversion.rounding.is_some().into()),
+                    Entry::words(task.conversion.rounding.is_some().into(), 0),
                 ];
                 for input in &task.inputs {
                     job.extend([self.limb(input.limb), self.optional(input.addend.map(|(limb, _)| limb))]);
@@ -64,24 +64,31 @@ impl Encoder<'_> {
         let rows = self.schedule.ring.degree() / ROW_WORDS;
         let tile_bytes = |columns: usize| 16 * quads * ((rows * columns).next_multiple_of(32) + 8);
         let room = MAX_SHARED_BYTES - jobs.iter().map(|job| size_of_val(&job[..])).max().unwrap_or(0);
-        let preferred = self.tuning[Setting::ConvertColumns] as usize;
-        let columns = if tile_bytes(preferred) <= room { preferred } else { 16 };
+        let columns = if tile_bytes(32) <= room { 32 } else { 16 };
         let staged = self.tuning[Setting::StagedConstants] == 1 && tile_bytes(columns) + table_bytes <= room;
-        let threads = 8 * columns;
-        let resident = if rows > 16 || quads > 6 { 256 } else { self.tuning[Setting::ConvertThreads] };
+        let shared_bytes = tile_bytes(columns) + if staged { table_bytes } else { 0 };
+        // Registers allow 16 warps on a multiprocessor. They are shared out among as many blocks as can run there.
+        let fitting = self.processors.shared_bytes / (shared_bytes + MAX_SHARED_BYTES - room + RESERVED_SHARED_BYTES);
+        let resident = self
+            .depth(jobs.len() * ROW_WORDS / columns)
+            .min(fitting)
+            .clamp(1, self.tuning[Setting::ConvertBlocks] as usize);
+        let threads = (if rows > 16 { 256 } else { 512 } / resident).max(64) / 64 * 64;
+        let addends = tasks.iter().flat_map(|task| &task.inputs).any(|input| input.addend.is_some());
         Jobs {
             family: Family::Convert,
             constants: vec![
                 ("QUADS", quads as u32),
                 ("COLUMNS", columns as u32),
-                ("BLOCKS", resident / threads as u32),
+                ("FORWARD", tasks[0].forward.into()),
+                ("ADDENDS", addends.into()),
                 ("TENSOR_CORES", form.tensor_cores.into()),
                 ("STAGED", staged.into()),
             ],
             jobs,
             blocks: ROW_WORDS / columns,
             threads,
-            shared_bytes: tile_bytes(columns) + if staged { table_bytes } else { 0 },
+            shared_bytes,
         }
     }
 
@@ -107,7 +114,10 @@ impl Encoder<'_> {
             let group = [0, 1, 2, 3].map(|lane| (first + lane).min(outputs.end - 1));
             let rows = group.map(|output| self.row(task, output, form));
             let twiddles = group.map(|output| self.tree(task.outputs[output], Direction::Forward).1.clone());
-            table.extend(rows.iter().map(|row| [row.p.value(), row.p.word_inverse(), row.offset, 0]));
+            table
+                .extend(rows.iter().map(|row| {
+                    [row.p.value(), row.p.word_inverse(), row.offset, (row.p.value() >> 16).wrapping_neg()]
+                }));
             table.extend((0..4 * twiddles[0].len()).map(|index| twiddles[index % 4][index / 4]));
             if form.tensor_cores {
                 let low = rows.iter().map(|row| row.offset & 0xffff);

@@ -3,7 +3,7 @@
 use comte_plan::Limb;
 use comte_plan::task::Matrix;
 
-use super::{Encoder, Entry, Jobs};
+use super::{Encoder, Entry, Jobs, PROGRAM};
 use crate::kernel::Family;
 use crate::tuning::Setting;
 
@@ -23,11 +23,15 @@ impl Encoder<'_> {
         let registers = giants * (4 + whole as usize) + 3 * products + 2;
         let budget = self.tuning[Setting::MatrixRegisters] as usize;
         let width = [4, 2].into_iter().find(|width| width * registers <= budget).unwrap_or(1);
-        let blocks = (256 / (width * registers + 24)).clamp(1, 4);
+        let blocks = (256 / (width * registers + 28)).clamp(1, 4);
         let job = |matrix: &&Matrix| {
             let q = self.schedule.ring.modulus(matrix.prime);
             let undo = q.to_montgomery(if computed { q.to_montgomery(1) } else { 1 });
-            let streamed = |limb: Option<Limb>| limb.map(|limb| self.operand(limb.into(), true)).unwrap_or_default();
+            let streamed = |limb: Option<Limb>| match limb {
+                Some(limb) => self.operand(limb.into(), true).with_b(self.schedule.info(limb).shift),
+                None if whole == 0 => Entry([PROGRAM, 0, 0, 31]),
+                None => Entry::default(),
+            };
             let mut job = vec![
                 Entry::words(q.value(), q.word_inverse()),
                 Entry::words(undo, q.shoup_quotient(undo)),
@@ -61,7 +65,7 @@ impl Encoder<'_> {
                 ("DIAGONAL_RUNS", runs),
                 ("WIDTH", width as u32),
                 ("BLOCKS", blocks as u32),
-                ("PREFETCH", self.tuning[Setting::MatrixPrefetch]),
+("PREFETCH", self.tuning[Setting::MatrixPrefetch]),
             ],
             jobs: tasks.iter().map(job).collect(),
             blocks: self.schedule.ring.degree() / THREADS / width,

@@ -13,8 +13,8 @@ use comte_math::PrimeIndex;
 use comte_plan::task::Work;
 use comte_plan::{Direction, Launch, Limb, Operand, Place, Schedule};
 
-use crate::device::Shape;
-use crate::kernel::{Family, Kernel};
+use crate::device::{Processors, Shape};
+use crate::kernel::{Family, Kernel, MAX_SHARED_BYTES};
 use crate::tuning::{Setting, Tuning};
 use crate::twiddles::{self, Chunk, Tree};
 
@@ -23,6 +23,9 @@ const WORK_SPACE: u32 = 1;
 const PROGRAM: u32 = 2;
 const TWIDDLES: u32 = 3;
 pub(crate) const FIRST_INPUT: u32 = 4;
+
+/// The shared memory that the driver adds to every block's.
+const RESERVED_SHARED_BYTES: usize = 1024;
 
 /// The most jobs in a grid.
 const MAX_JOBS: usize = 65_535;
@@ -68,6 +71,13 @@ pub(crate) struct Encoded {
     pub follows: bool,
 }
 
+impl Encoded {
+    /// Where its jobs end, in words.
+    pub fn end(&self) -> usize {
+        self.offset + 4 * self.shape.jobs as usize * self.entries as usize
+    }
+}
+
 /// An encoded schedule.
 pub(crate) struct Program {
     pub launches: Vec<Encoded>,
@@ -77,7 +87,10 @@ pub(crate) struct Program {
 struct Encoder<'a> {
     schedule: &'a Schedule,
     tuning: &'a Tuning,
+    /// With the shared memory that the tuning gives them.
+    processors: Processors,
     first_output: u32,
+    /// The program so far. Its first word is zero.
     chunks: Vec<Chunk>,
     scales: HashMap<Limb, u32>,
     trees: HashMap<(PrimeIndex, Direction), (Tree, Vec<Chunk>)>,
@@ -85,27 +98,33 @@ struct Encoder<'a> {
 }
 
 /// Encodes the schedule of a plan with that many inputs.
-pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning) -> Program {
+pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning, processors: Processors) -> Program {
+    let shared_bytes = processors.shared_bytes.min((tuning[Setting::SharedMemory] as usize) << 10);
+    let carveout = (100 * shared_bytes / processors.shared_bytes) as u32;
     let mut encoder = Encoder {
         schedule,
         tuning,
         first_output: FIRST_INPUT + inputs as u32,
-        chunks: Vec::new(),
+        processors: Processors { shared_bytes, ..processors },
+        chunks: vec![[0; 4]],
         scales: delegated_scales(schedule),
         trees: HashMap::new(),
         conversions: HashMap::new(),
     };
     let (mut launches, mut wave) = (Vec::new(), None);
     for (index, launch) in schedule.launches.iter().enumerate() {
-        let Jobs { family, constants, jobs, blocks, threads, shared_bytes } = encoder.jobs(launch);
-        let kernel = kernel(family, constants, schedule.ring.log_degree(), tuning);
+        let Jobs { family, mut constants, jobs, blocks, threads, shared_bytes } = encoder.jobs(launch);
+        constants
+            .extend([("LOG_DEGREE", schedule.ring.log_degree()), ("EVICTION_HINTS", tuning[Setting::EvictionHints])]);
+        let kernel = Kernel { family, constants, carveout };
         let entries = jobs.iter().map(Vec::len).max().unwrap_or(0);
         for jobs in jobs.chunks(MAX_JOBS) {
             let offset = 4 * encoder.chunks.len();
             for job in jobs {
                 encoder.chunks.extend((0..entries).map(|index| job.get(index).copied().unwrap_or_default().0));
             }
-            let shared_bytes = (shared_bytes + entries * size_of::<Entry>()) as u32;
+            let shared_bytes =
+                (shared_bytes + entries * size_of::<Entry>()).max(encoder.spreading_bytes(blocks * jobs.len())) as u32;
             let shape = Shape { blocks: blocks as u32, jobs: jobs.len() as u32, threads: threads as u32, shared_bytes };
             let follows = wave.replace(launch.wave) == Some(launch.wave);
             launches.push(Encoded { index, kernel: kernel.clone(), shape, offset, entries: entries as u32, follows });
@@ -130,19 +149,9 @@ fn delegated_scales(schedule: &Schedule) -> HashMap<Limb, u32> {
     scales
 }
 
-/// Adds the constants that all kernels take.
-pub(crate) fn kernel(
-    family: Family,
-    mut constants: Vec<(&'static str, u32)>,
-    log_degree: u32,
-    tuning: &Tuning,
-) -> Kernel {
-    constants.extend([
-        ("LOG_DEGREE", log_degree),
-        ("EVICTION_HINTS", tuning[Setting::EvictionHints]),
-        ("WIDE_ADDS", tuning[Setting::WideAdds]),
-    ]);
-    Kernel { family, constants, carveout: tuning[Setting::Carveout] }
+/// The kernel that ends a profiled run.
+pub(crate) fn stamp_kernel() -> Kernel {
+    Kernel { family: Family::Stamp, constants: vec![("LOG_DEGREE", 12), ("EVICTION_HINTS", 0)], carveout: 0 }
 }
 
 /// The tasks of a launch, which are all of one kind.
@@ -164,6 +173,19 @@ impl Encoder<'_> {
             Work::Convert(_) => self.convert(tasks!(launch, Work::Convert)),
             Work::Matrix(_) => self.matrix(tasks!(launch, Work::Matrix)),
         }
+    }
+
+    /// The blocks on the busiest multiprocessor, if they are spread evenly.
+    fn depth(&self, blocks: usize) -> usize {
+        blocks.div_ceil(self.processors.count)
+    }
+
+    /// The shared memory that makes a small launch spread evenly. One that starts early would otherwise pile its
+    /// blocks onto the first multiprocessors to have room, and then take several times as long.
+    fn spreading_bytes(&self, blocks: usize) -> usize {
+        let depth = self.depth(blocks);
+        let bytes = (self.processors.shared_bytes / (depth + 1) + 128).saturating_sub(RESERVED_SHARED_BYTES);
+        if depth <= self.tuning[Setting::SpreadDepth] as usize { bytes.min(MAX_SHARED_BYTES) } else { 0 }
     }
 
     fn limb(&self, limb: Limb) -> Entry {

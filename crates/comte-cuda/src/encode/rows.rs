@@ -11,7 +11,7 @@ use crate::kernel::Family;
 use crate::tuning::Setting;
 
 const EXCHANGE_BYTES: usize = 16 * 304 * 4;
-const TWIDDLE_BYTES: usize = 520 * 16;
+const TWIDDLE_BYTES: usize = 512 * 16;
 
 /// A term's flags.
 const TRANSFORM: u32 = 1;
@@ -31,6 +31,12 @@ fn inverses(rows: &Rows) -> usize {
     rows.results.iter().filter(|result| result.inverse.is_some()).count()
 }
 
+/// Whether a task only copies or transforms one operand.
+fn is_unary(rows: &Rows) -> bool {
+    let (&[term], &[result]) = (&rows.terms[..], &rows.results[..]) else { return false };
+    matches!(term.action, Action::Add(_)) && (term.forward || term.constant == 1) && result.constant == 0
+}
+
 impl Encoder<'_> {
     pub(super) fn rows(&self, tasks: &[&Rows], wave: usize) -> Jobs {
         // The longest jobs start first, and those of one prime run together, as they share twiddles and operands.
@@ -38,7 +44,13 @@ impl Encoder<'_> {
         tasks.sort_by_key(|rows| (Reverse(forwards(rows) + inverses(rows)), rows.prime));
         let sums = tasks.iter().map(|rows| rows.results.len() as u32).max().unwrap_or(1);
         let [forward, inverse] = [forwards, inverses].map(|count| tasks.iter().any(|rows| count(rows) > 0));
-        let blocks = self.tuning[if sums == 2 { Setting::PairBlocks } else { Setting::SingleBlocks }];
+        let row_count = self.schedule.ring.degree() / ROW_WORDS;
+        let unary = tasks.iter().all(|rows| is_unary(rows));
+        // A launch that leaves the card half empty hides no latency, but has registers to spare.
+        let roomy = !unary && self.depth(row_count * tasks.len()) <= self.tuning[Setting::RoomyDepth] as usize;
+        let setting =
+            [Setting::UnaryBlocks, Setting::SingleBlocks, Setting::PairBlocks][if unary { 0 } else { sums as usize }];
+        let blocks = if roomy { 2 } else { self.tuning[setting] };
         let transforms = usize::from(forward) + usize::from(inverse);
         Jobs {
             family: Family::Rows,
@@ -47,11 +59,12 @@ impl Encoder<'_> {
                 ("FORWARD", forward.into()),
                 ("INVERSE", inverse.into()),
                 ("BLOCKS", blocks),
+                ("UNARY", unary.into()),
                 ("EAGER_FACTORS", (blocks == 2).into()),
-                ("PREFETCH", self.tuning[Setting::RowPrefetch]),
+                ("PREFETCH", (self.tuning[Setting::RowPrefetch] + u32::from(roomy) > 1).into()),
             ],
             jobs: tasks.iter().map(|rows| self.row_job(rows, wave)).collect(),
-            blocks: self.schedule.ring.degree() / ROW_WORDS,
+            blocks: row_count,
             threads: 256,
             shared_bytes: transforms.min(1) * EXCHANGE_BYTES + transforms * TWIDDLE_BYTES,
         }
@@ -65,7 +78,6 @@ impl Encoder<'_> {
         let mut terms = rows.terms.clone();
         terms.sort_by_key(waits);
         let early = terms.iter().filter(|term| !waits(term)).count();
-        let first_transform = terms.iter().find(|term| term.forward).map_or(1, |term| term.operand.galois.exponent());
         let twiddles =
             |needed, direction| if needed > 0 { self.twiddles(rows.prime, direction) } else { Entry::default() };
         let mut job = vec![
@@ -74,11 +86,12 @@ impl Encoder<'_> {
         ];
         for result in &rows.results {
             job.push(self.optional(result.output).with(result.constant, 0));
-            job.push(self.optional(result.inverse).with(first_transform, 0));
+            job.push(self.optional(result.inverse));
         }
         job.resize(6, Entry::default());
         let operand =
             |operand: Operand| self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
+        job.push(terms.iter().find(|term| term.forward).map(|term| operand(term.operand)).unwrap_or_default());
         for term in &terms {
             let scale = if term.forward { 1 } else { scale(term, q) };
             let mut flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE;

@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use comte_plan::BackendError;
 use libloading::Library;
 
-use crate::device::{Address, Argument, Call, Capacity, Device, DeviceInfo, Function, Graph, Shape};
+use crate::device::{Address, Argument, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors, Shape};
 use crate::kernel::{Kernel, MAX_SHARED_BYTES};
 use crate::{Cuda, Options, Result, lock};
 
@@ -43,6 +43,10 @@ fn launch(call: &Call) -> Result<()> {
 impl Device for Host {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn processors(&self) -> Processors {
+        Processors { count: 8, ..Processors::H100 }
     }
 
     fn capacity(&self) -> Result<Capacity> {

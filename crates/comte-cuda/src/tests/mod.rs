@@ -9,6 +9,7 @@ use std::thread;
 use comte_plan::testing::{Case, Ciphertext, Generator, Switching, ring};
 use comte_plan::{Backend, BackendError, Buffer, Direction, Passes, Schedule};
 
+use crate::device::Processors;
 use crate::kernel::Kernel;
 use crate::nvrtc::Nvrtc;
 use crate::tuning::Setting;
@@ -249,8 +250,8 @@ fn nvrtc_compiles_every_kernel_for_every_architecture() {
     let plan = mixture(16).plan;
     let schedule = Schedule::new(&plan, Passes::default(), Schedule::WAVE_BYTES);
     let kernels = |tuning: Tuning| -> BTreeSet<Kernel> {
-        let launches = encode::encode(&schedule, plan.inputs.len(), &tuning).launches;
-        let stamp = encode::kernel(crate::kernel::Family::Stamp, vec![], 12, &tuning);
+        let launches = encode::encode(&schedule, plan.inputs.len(), &tuning, Processors::H100).launches;
+        let stamp = encode::stamp_kernel();
         launches.into_iter().map(|launch| launch.kernel).chain([stamp]).collect()
     };
     let architectures = [(9, 0), (8, 0), (8, 9), (12, 0)];

@@ -2,6 +2,7 @@
 //!
 //! A wave takes ready tasks in the plan's order until it has written its share of limbs. Small operations then run
 //! side by side and fill the card, while large ones go one after another and find their operands in the L2 cache.
+//! Matrix products wait until nothing else is ready, which gathers all of a linear transform's in one launch.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
@@ -24,15 +25,19 @@ pub(crate) fn run(tasks: Vec<Task>, limbs: &[LimbInfo], share: Option<usize>) ->
             missing[index] += 1;
         }
     }
-    let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&index| missing[index] == 0).map(Reverse).collect();
-    let mut ready_limbs: usize = ready.iter().map(|&Reverse(index)| writes[index].len()).sum();
+    let patient: Vec<bool> = tasks.iter().map(|task| matches!(task.work, Work::Matrix(_))).collect();
+    let rank = |index: usize| Reverse((patient[index], index));
+    let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&index| missing[index] == 0).map(rank).collect();
+    let mut ready_limbs: usize = ready.iter().map(|&Reverse((_, index))| writes[index].len()).sum();
     let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
     let mut waves = Vec::new();
-    while !ready.is_empty() {
+    while let Some(&Reverse((matrices, _))) = ready.peek() {
         // A small remainder would make a poor launch of its own.
         let room = share.map(|share| if 2 * ready_limbs <= 3 * share { usize::MAX } else { share });
         let (mut wave, mut written, mut primes) = (Vec::new(), 0, HashSet::new());
-        while let Some(&Reverse(index)) = ready.peek() {
+        while let Some(&Reverse((_, index))) = ready.peek()
+            && patient[index] == matrices
+        {
             let converts = matches!(tasks[index], Some(Task { work: Work::Convert(_), .. }));
             let prime = writes[index].first().filter(|_| !converts).map(|limb| limbs[limb.0 as usize].prime);
             if !room.map_or_else(|| primes.insert(prime), |room| written < room.max(1)) {
@@ -46,7 +51,7 @@ pub(crate) fn run(tasks: Vec<Task>, limbs: &[LimbInfo], share: Option<usize>) ->
         for &reader in wave.iter().flat_map(|&index| &readers[index]) {
             missing[reader] -= 1;
             if missing[reader] == 0 {
-                ready.push(Reverse(reader));
+                ready.push(rank(reader));
                 ready_limbs += writes[reader].len();
             }
         }
