@@ -16,10 +16,12 @@ use comte_cuda::{Cuda, Options, ProfileRow, Tuning, Workload};
 use comte_plan::testing::{Case, Ciphertext, Generator, Switching, ring};
 use comte_plan::{Backend, Cost, Direction, Home, Passes, Plan, Schedule};
 
+type Named = (&'static str, fn() -> Case);
+
 const KINDS: [&str; 7] =
     ["inverse rows", "conversions", "key products", "forward rows", "matrix products", "sums", "column transforms"];
 
-const PLANS: [(&str, fn() -> Case); 8] = [
+const PLANS: [Named; 8] = [
     ("forward/47", || transforms(Direction::Forward)),
     ("inverse/47", || transforms(Direction::Inverse)),
     ("multiply/23", || synthetic(23, 12, multiply)),

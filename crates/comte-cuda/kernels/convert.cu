@@ -143,9 +143,9 @@ KERNEL(convert, ROWS > 16 ? 256 : 512, 1) {
   }
   __syncthreads();
 
-  const u32 column = threadIdx.x / 4 * 2 % COLUMNS, lane = threadIdx.x % 4;
 #pragma unroll 1
-  for (u32 group = threadIdx.x / (2 * COLUMNS); group < groups; group += blockDim.x / (2 * COLUMNS)) {
+  for (u32 item = threadIdx.x; item < groups * 2 * COLUMNS; item += blockDim.x) {
+    const u32 group = item / (2 * COLUMNS), column = item / 4 * 2 % COLUMNS, lane = threadIdx.x % 4;
     const uint4* own = table + inputs * INPUT_CHUNKS + group * GROUP_CHUNKS;
     const uint4 about = constant(own + lane), *twiddles = own + 4 + lane, *constants = own + 4 * INPUT_CHUNKS;
     const Prime p = {about.x, about.y};

@@ -13,7 +13,9 @@
 //      for each term (operand, access, flags), (first factor, access, scale), (second factor, access, its quotient).
 
 constexpr int THREADS = 256, TERMS = 7;
-constexpr u32 TRANSFORM = 1, SCALE = 2, ADD = 4;  // a term's flags; ADD << 1 is for the second sum
+// A term's flags. ADD and TWIN each have a bit for either sum. A twin is a second operand to scale and add, in the
+// place of the first factor: loading two at once halves the latency of a long sum.
+constexpr u32 TRANSFORM = 1, SCALE = 2, ADD = 4, TWIN = 16;
 
 // The twiddles of a row, in 16-byte chunks. In memory the last round's come once, after those of the columns.
 constexpr int LAST = 0, FIRST = 128, MIDDLE = 128, TWIST = 256, TWIDDLES = 512, COLUMN_TWIDDLES = 16;
@@ -175,6 +177,19 @@ FUNCTION void prefetch_rows(const Entry* term, bool is_last) {
   }
 }
 
+FUNCTION void scale_and_add(u32 (&sums)[SUMS][16], u32 (&x)[16], const Entry* term, u32 flags, u32 first_sum, Prime p) {
+  if (flags & SCALE) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) x[i] = p.times(x[i], make_uint2(term[1].b, term[2].b));
+  }
+#pragma unroll
+  for (int sum = 0; sum < SUMS; ++sum)
+    if (flags & first_sum << sum) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], x[i]));
+    }
+}
+
 KERNEL(rows, THREADS, BLOCKS) {
   uint4* forward_twiddles = shared_memory + (FORWARD || INVERSE ? EXCHANGE : 0);
   uint4* inverse_twiddles = forward_twiddles + (FORWARD ? TWIDDLES : 0);
@@ -211,16 +226,16 @@ KERNEL(rows, THREADS, BLOCKS) {
       read_operand(x, *term);
     }
     if (!UNARY && !EAGER_FACTORS && term[1].address) read_operand(y[0], term[1]);
-    if (!UNARY && flags & SCALE) {
+    if (UNARY) {
 #pragma unroll
-      for (int i = 0; i < 16; ++i) x[i] = p.times(x[i], make_uint2(term[1].b, term[2].b));
+      for (int i = 0; i < 16; ++i) sums[0][i] = x[i];
+      break;
     }
+    scale_and_add(sums, x, term, flags, ADD, p);
+    if (flags >= TWIN) scale_and_add(sums, y[0], term, flags, TWIN, p);
 #pragma unroll
     for (int sum = 0; sum < SUMS; ++sum) {
-      if (UNARY || flags & ADD << sum) {
-#pragma unroll
-        for (int i = 0; i < 16; ++i) sums[sum][i] = UNARY ? x[i] : p.reduce(p.plus(sums[sum][i], x[i]));
-      } else if (term[1 + sum].address) {
+      if (flags < ADD && term[1 + sum].address) {
         // The term's constant, wherever it was applied, includes the Montgomery factor.
         u32(&factor)[16] = y[EAGER_FACTORS ? sum : 0];
         if (!EAGER_FACTORS && sum > 0) read_operand(factor, term[1 + sum]);

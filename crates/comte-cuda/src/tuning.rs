@@ -57,8 +57,8 @@ settings! {
     ColumnWidth: "column-width", [2, 1, 4];
     /// Whether conversions run on tensor cores.
     TensorCores: "tensor-cores", [1, 0];
-    /// The most blocks on a multiprocessor, for conversions.
-    ConvertBlocks: "convert-blocks", [8, 2, 4];
+    /// The warps on a multiprocessor, for conversions.
+    ConvertWarps: "convert-warps", [16, 12, 8];
     /// Whether a conversion's constants are copied to shared memory.
     StagedConstants: "staged-constants", [1, 0];
     /// The registers for a thread's sums and operands in a linear transform.

@@ -67,13 +67,9 @@ impl Encoder<'_> {
         let columns = if tile_bytes(32) <= room { 32 } else { 16 };
         let staged = self.tuning[Setting::StagedConstants] == 1 && tile_bytes(columns) + table_bytes <= room;
         let shared_bytes = tile_bytes(columns) + if staged { table_bytes } else { 0 };
-        // Registers allow 16 warps on a multiprocessor. They are shared out among as many blocks as can run there.
         let fitting = self.processors.shared_bytes / (shared_bytes + MAX_SHARED_BYTES - room + RESERVED_SHARED_BYTES);
-        let resident = self
-            .depth(jobs.len() * ROW_WORDS / columns)
-            .min(fitting)
-            .clamp(1, self.tuning[Setting::ConvertBlocks] as usize);
-        let threads = (if rows > 16 { 256 } else { 512 } / resident).max(64) / 64 * 64;
+        let warps = self.tuning[Setting::ConvertWarps] as usize;
+        let threads = self.threads(&jobs, ROW_WORDS / columns, fitting, if rows > 16 { 8 } else { warps });
         let addends = tasks.iter().flat_map(|task| &task.inputs).any(|input| input.addend.is_some());
         Jobs {
             family: Family::Convert,
@@ -90,6 +86,16 @@ impl Encoder<'_> {
             threads,
             shared_bytes,
         }
+    }
+
+    /// Shares out a multiprocessor's warps among the blocks that it should run at once. Those are as many as fit, in
+    /// even rounds, so that a small conversion's few tasks for each block leave no warps idle.
+    fn threads(&self, jobs: &[Vec<Entry>], blocks: usize, fitting: usize, warps: usize) -> usize {
+        let sizes = || jobs.iter().map(Vec::len);
+        let equivalent = (blocks * sizes().sum::<usize>() / sizes().max().unwrap_or(1)) as f64;
+        let depth = (equivalent / self.processors.count as f64).round().max(1.0) as usize;
+        let resident = depth.div_ceil(depth.div_ceil(fitting.clamp(1, warps / 2)));
+        warps / resident * 32
     }
 
     /// Where the table for some of a task's outputs is in the program, in chunks.

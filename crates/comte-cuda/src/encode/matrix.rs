@@ -65,7 +65,7 @@ impl Encoder<'_> {
                 ("DIAGONAL_RUNS", runs),
                 ("WIDTH", width as u32),
                 ("BLOCKS", blocks as u32),
-("PREFETCH", self.tuning[Setting::MatrixPrefetch]),
+                ("PREFETCH", self.tuning[Setting::MatrixPrefetch]),
             ],
             jobs: tasks.iter().map(job).collect(),
             blocks: self.schedule.ring.degree() / THREADS / width,

@@ -1,6 +1,7 @@
 //! Jobs for rows.cu.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use comte_math::Modulus;
 use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows};
@@ -17,6 +18,7 @@ const TWIDDLE_BYTES: usize = 512 * 16;
 const TRANSFORM: u32 = 1;
 const SCALE: u32 = 2;
 const ADD: u32 = 4;
+const TWIN: u32 = 16;
 
 /// What a term's operand must be multiplied by: a product is reduced by Montgomery's method.
 pub(super) fn scale(term: &RowTerm, q: Modulus) -> u32 {
@@ -35,6 +37,27 @@ fn inverses(rows: &Rows) -> usize {
 fn is_unary(rows: &Rows) -> bool {
     let (&[term], &[result]) = (&rows.terms[..], &rows.results[..]) else { return false };
     matches!(term.action, Action::Add(_)) && (term.forward || term.constant == 1) && result.constant == 0
+}
+
+/// A bit for each sum that a term is added to.
+fn added_to(term: &RowTerm) -> u32 {
+    if let Action::Add([first, second]) = term.action { u32::from(first) + 2 * u32::from(second) } else { 0 }
+}
+
+/// Gives terms that are merely scaled and added a twin with the same constant, where there is one.
+fn with_twins(terms: Vec<RowTerm>) -> Vec<(RowTerm, Option<RowTerm>)> {
+    let (mut paired, mut single) = (Vec::<(RowTerm, _)>::new(), HashMap::<u32, usize>::new());
+    for term in terms {
+        if added_to(&term) > 0 && !term.forward {
+            if let Some(index) = single.remove(&term.constant) {
+                paired[index].1 = Some(term);
+                continue;
+            }
+            single.insert(term.constant, paired.len());
+        }
+        paired.push((term, None));
+    }
+    paired
 }
 
 impl Encoder<'_> {
@@ -75,9 +98,10 @@ impl Encoder<'_> {
         let recent =
             |operand: Operand| self.schedule.life(operand.limb).written.is_some_and(|written| written + 1 == wave);
         let waits = |term: &RowTerm| self.tuning[Setting::EarlyTerms] == 0 || term.operands().any(recent);
-        let mut terms = rows.terms.clone();
-        terms.sort_by_key(waits);
-        let early = terms.iter().filter(|term| !waits(term)).count();
+        let (late, early) = rows.terms.iter().partition(|term| waits(term));
+        let mut terms = with_twins(early);
+        let early = terms.len();
+        terms.extend(with_twins(late));
         let twiddles =
             |needed, direction| if needed > 0 { self.twiddles(rows.prime, direction) } else { Entry::default() };
         let mut job = vec![
@@ -91,14 +115,15 @@ impl Encoder<'_> {
         job.resize(6, Entry::default());
         let operand =
             |operand: Operand| self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
-        job.push(terms.iter().find(|term| term.forward).map(|term| operand(term.operand)).unwrap_or_default());
-        for term in &terms {
+        job.push(
+            terms.iter().find(|(term, _)| term.forward).map(|(term, _)| operand(term.operand)).unwrap_or_default(),
+        );
+        for (term, twin) in &terms {
             let scale = if term.forward { 1 } else { scale(term, q) };
-            let mut flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE;
-            if let Action::Add([first, second]) = term.action {
-                flags += (u32::from(first) + 2 * u32::from(second)) * ADD;
-            }
-            let [first, second] = term.factors().map(|factor| factor.map(operand).unwrap_or_default());
+            let targets = added_to(term) * ADD + twin.as_ref().map_or(0, added_to) * TWIN;
+            let flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE + targets;
+            let factors = twin.map_or(term.factors(), |twin| [Some(twin.operand), None]);
+            let [first, second] = factors.map(|factor| factor.map(operand).unwrap_or_default());
             job.extend([
                 operand(term.operand).with_b(flags),
                 first.with_b(scale),

@@ -1,6 +1,6 @@
 //! Sequential fusion: a task merges with its only consumer, so that what passes between them is never stored.
 
-use comte_math::Galois;
+use comte_math::{Galois, Modulus};
 
 use super::{Graph, Uses};
 use crate::task::{Action, Columns, ConvertInput, RowResult, RowTerm, Rows, Work};
@@ -12,6 +12,7 @@ pub(super) fn run(graph: &mut Graph) {
     inverses_into_sums(graph);
     sums_into_sums(graph);
     forwards_into_sums(graph);
+    pairs_into_sums(graph);
 }
 
 /// The only term and the result of a task that merely scales, transforms or copies a limb.
@@ -23,6 +24,10 @@ fn unary(rows: Option<&Rows>) -> Option<(RowTerm, RowResult)> {
 /// Whether a term is neither a product nor permuted.
 fn is_plain(term: RowTerm) -> bool {
     matches!(term.action, Action::Add(_)) && term.operand.galois == Galois::IDENTITY
+}
+
+fn scaled(terms: &[RowTerm], constant: u32, q: Modulus) -> impl Iterator<Item = RowTerm> {
+    terms.iter().map(move |&term| RowTerm { constant: q.multiply(term.constant, constant), ..term })
 }
 
 /// A constant factor after an inverse transform joins its 1/N.
@@ -135,11 +140,10 @@ fn sums_into_sums(graph: &mut Graph) {
                 && let Some(inner) = graph.rows(writer).filter(|inner| inner.terms.len() < Rows::MAX_TERMS)
                 && let [RowResult { constant, inverse: None, .. }] = inner.results[..]
             {
-                merged.extend(inner.terms.iter().map(|inner| RowTerm {
-                    constant: q.multiply(inner.constant, term.constant),
-                    action: inner.action.moved(sums),
-                    ..*inner
-                }));
+                merged.extend(
+                    scaled(&inner.terms, term.constant, q)
+                        .map(|inner| RowTerm { action: inner.action.moved(sums), ..inner }),
+                );
                 for (result, _) in results.iter_mut().zip(sums).filter(|&(_, added)| added) {
                     result.constant = q.add(result.constant, q.multiply(constant, term.constant));
                 }
@@ -176,5 +180,48 @@ fn forwards_into_sums(graph: &mut Graph) {
             }
         }
         *graph.rows_mut(index).expect("matched above") = rows;
+    }
+}
+
+/// A pair of sums that are only added to two others, with one constant, becomes one task with both of those. This
+/// carries a key product modulo the chain's primes past the division by P, which needs only the auxiliary ones.
+fn pairs_into_sums(graph: &mut Graph) {
+    let limit: usize = std::env::var("MERGE").map_or(0, |x| x.parse().unwrap());
+    let uses = graph.uses();
+    // Tasks of one depth do not depend on one another, so they can be merged.
+    let mut depths = vec![0; graph.tasks.len()];
+    let mut additions = vec![None; graph.limbs.len()];
+    for index in 0..graph.tasks.len() {
+        let writers = graph.work(index).into_iter().flat_map(Work::reads).filter_map(|limb| uses.writer(limb));
+        depths[index] = writers.map(|writer| depths[writer] + 1).max().unwrap_or(0);
+        let terms = graph.rows(index).filter(|rows| rows.results.len() == 1).into_iter().flat_map(|rows| &rows.terms);
+        for term in terms.filter(|&&term| is_plain(term) && uses.reads(term.operand.limb) == 1) {
+            additions[term.operand.limb.0 as usize] = Some((index, term.constant));
+        }
+    }
+    for index in 0..graph.tasks.len() {
+        let addition = |result: &RowResult| additions[result.output.filter(|_| result.inverse.is_none())?.0 as usize];
+        if let Some(pair) = graph.rows(index)
+            && pair.terms.iter().filter(|term| term.forward).count() < limit
+            && let [Some((first, constant)), Some((second, other))] =
+                pair.results.iter().map(addition).collect::<Vec<_>>()[..]
+            && (first != second && depths[first] == depths[second] && constant == other)
+            && let [Some(a), Some(b)] =
+                [first, second].map(|reader| graph.rows(reader).filter(|rows| rows.results.len() == 1))
+        {
+            let q = graph.ring.modulus(pair.prime);
+            let mut merged =
+                Rows { prime: pair.prime, terms: scaled(&pair.terms, constant, q).collect(), results: vec![] };
+            for (sum, (reader, inner)) in [a, b].into_iter().zip(&pair.results).enumerate() {
+                let others = reader.terms.iter().filter(|term| Some(term.operand.limb) != inner.output);
+                merged
+                    .terms
+                    .extend(others.map(|&term| RowTerm { action: term.action.moved([sum == 0, sum == 1]), ..term }));
+                let start = q.add(reader.results[0].constant, q.multiply(inner.constant, constant));
+                merged.results.push(RowResult { constant: start, ..reader.results[0] });
+            }
+            *graph.rows_mut(first).expect("matched above") = merged;
+            (graph.tasks[index], graph.tasks[second]) = (None, None);
+        }
     }
 }
