@@ -7,12 +7,15 @@ use comte_math::{Level, chebyshev};
 use super::Parameters;
 use crate::keys::Gadget;
 
-/// Seconds for one limb at N = 2^16: a transform, a pass through memory, one product of a conversion or a sum.
-const TRANSFORM: f64 = 0.30e-6;
-const MEMORY: f64 = 0.085e-6;
-const PRODUCT: f64 = 0.008e-6;
+/// Measured seconds for one limb at N = 2^16. Half of each transform runs beside the sums, and half within a conversion.
+const HALF_TRANSFORM: f64 = 0.2e-6;
+/// A limb read or written by a sum, or by a conversion with its half of a transform.
+const MEMORY: f64 = 0.1e-6;
+const CONVERSION_PRODUCT: f64 = 0.0045e-6;
+/// A diagonal times both halves of a baby step.
+const DIAGONAL: f64 = 0.03e-6;
 /// The latency of one dependent launch.
-const LAUNCH: f64 = 2.5e-6;
+const LAUNCH: f64 = 3e-6;
 
 /// Estimates of time under one set of parameters.
 #[derive(Clone, Copy)]
@@ -23,8 +26,11 @@ impl Costs<'_> {
     pub(crate) fn switching_work(limbs: usize, auxiliary: usize, digits: usize) -> f64 {
         let (limbs, auxiliary, digits) = (limbs as f64, auxiliary as f64, digits as f64);
         let extended = limbs + auxiliary;
-        let products = limbs * (extended - limbs / digits) + 2.0 * limbs * auxiliary;
-        (digits + 2.0) * extended * (TRANSFORM + MEMORY) + 2.5 * digits * extended * MEMORY + products * PRODUCT
+        let conversion = |inputs: f64, outputs: f64| (inputs + outputs) * MEMORY + inputs * outputs * CONVERSION_PRODUCT;
+        let raise = limbs * HALF_TRANSFORM + digits * conversion(limbs / digits, extended - limbs / digits);
+        let transforms = digits * extended - limbs + 2.0 * auxiliary;
+        let key_product = (transforms * HALF_TRANSFORM).max((3.0 * digits + 2.0) * extended * MEMORY);
+        raise + key_product + 2.0 * (conversion(auxiliary, limbs) + 3.0 * limbs * MEMORY)
     }
 
     fn seconds(self, work: f64, launches: usize) -> f64 {
@@ -51,20 +57,20 @@ impl Costs<'_> {
 
     /// A product with plain values, or the lowering of a ciphertext.
     pub fn rescale(self, level: Level) -> f64 {
-        self.seconds(2.0 * self.0.window(level).limbs() as f64 * (TRANSFORM + 3.0 * MEMORY), 6)
+        self.seconds(2.0 * self.0.window(level).limbs() as f64 * 4.0 * MEMORY, 3)
     }
 
     /// A product of ciphertexts, a rotation or a conjugation.
     pub fn key_switch(self, level: Level) -> f64 {
-        self.seconds(self.switch(level), 12)
+        self.seconds(self.switch(level), 5)
     }
 
     /// A linear transform with so many non-zero baby and giant steps, and diagonals of `words` words a limb in all.
     pub fn linear(self, level: Level, babies: usize, giants: usize, diagonals: usize, words: usize) -> f64 {
         let (limbs, auxiliary, digits) = self.shape(level);
         let reads = (2 * digits * babies) as f64 + words as f64 / self.0.degree() as f64;
-        let streamed = (limbs + auxiliary) as f64 * (reads * MEMORY + 3.0 * diagonals as f64 * PRODUCT);
-        self.seconds((1.0 + 0.9 * giants as f64) * self.switch(level) + streamed, if giants > 0 { 20 } else { 12 })
+        let streamed = (limbs + auxiliary) as f64 * (reads * MEMORY + diagonals as f64 * DIAGONAL);
+        self.seconds((1.0 + 0.75 * giants as f64) * self.switch(level) + streamed, if giants > 0 { 10 } else { 7 })
     }
 
     /// A polynomial evaluated from `level` down. `even` is for one whose only odd term is `x`.
@@ -72,7 +78,7 @@ impl Costs<'_> {
         let depth = chebyshev::depth(degree);
         let terms = if even { degree / 2 } else { degree } as f64;
         let products = 2.0 * terms.sqrt() + if even { 0.0 } else { -2.0 };
-        self.seconds(products.max(0.3) * self.switch(Level(level.0.saturating_sub(depth / 2))), 12 * depth)
+        self.seconds(products.max(0.3) * self.switch(Level(level.0.saturating_sub(depth / 2))), 6 * depth)
     }
 
     /// A bootstrap of real or complex slots.
