@@ -34,6 +34,7 @@ mod schedule;
 mod simulate;
 mod spec;
 mod step;
+mod validate;
 
 pub use array::{Array, MAX_ELEMENTS};
 pub use compile::compile;

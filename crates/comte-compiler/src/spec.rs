@@ -48,10 +48,10 @@ pub struct InputSpec {
     pub name: String,
     /// Its shape.
     pub shape: Vec<usize>,
-    bounds: Interval,
-    clip: bool,
-    factor: Values,
-    offset: Values,
+    pub(crate) bounds: Interval,
+    pub(crate) clip: bool,
+    pub(crate) factor: Values,
+    pub(crate) offset: Values,
 }
 
 impl InputSpec {
@@ -176,6 +176,8 @@ pub struct ClientSpec {
     pub inputs: Vec<InputSpec>,
     /// The outputs.
     pub outputs: Vec<OutputSpec>,
+    /// The names of the columns that the inputs were calibrated on, if those came from a table.
+    pub columns: Vec<String>,
     pub(crate) arguments: Vec<Packed>,
     pub(crate) results: Vec<Packed>,
 }
@@ -195,6 +197,18 @@ impl ClientSpec {
             ciphertexts.extend(slots.chunks(layout.period).map(|slots| (slots.to_vec(), *level)));
         }
         Ok(ciphertexts)
+    }
+
+    /// The level of each ciphertext that goes to the server, and of each that comes back.
+    pub fn ciphertext_levels(&self) -> [Vec<Level>; 2] {
+        let levels = |packed: &Packed| vec![packed.level; packed.layout.ciphertexts];
+        [&self.arguments, &self.results].map(|tensors| tensors.iter().flat_map(levels).collect())
+    }
+
+    /// For each ciphertext that the server returns: what 1 in a slot stands for, and what its slots stay within.
+    pub fn result_scales(&self) -> Vec<(f64, f64)> {
+        let scales = |result: &Packed| vec![(result.scaling.scale.abs(), result.bound); result.layout.ciphertexts];
+        self.results.iter().flat_map(scales).collect()
     }
 
     /// The period of each ciphertext that the server returns.

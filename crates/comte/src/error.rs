@@ -34,6 +34,8 @@ pub enum ErrorKind {
     Device,
     /// There is too little memory. The device stays usable.
     OutOfMemory,
+    /// A server cannot be reached, or has refused.
+    Remote,
 }
 
 /// An error, whose one-line message names the cause and the remedy.
@@ -52,7 +54,11 @@ impl Error {
 
     /// The same, said of a file.
     pub(crate) fn about(self, path: &Path) -> Self {
-        Self::new(self.kind, format!("{}: {}", path.display(), self.message))
+        self.about_name(path.display())
+    }
+
+    pub(crate) fn about_name(self, name: impl fmt::Display) -> Self {
+        Self::new(self.kind, format!("{name}: {}", self.message))
     }
 
     /// What kind of thing went wrong.

@@ -17,7 +17,8 @@
 //! # Ok::<(), comte::Error>(())
 //! ```
 //!
-//! The [`ckks`] module offers the scheme itself, one operation at a time.
+//! The [`ckks`] module offers the scheme itself, one operation at a time. Programs, keys and ciphertexts are
+//! [`Stored`] in files, and the feature `remote` adds a client for `comte serve`.
 #![forbid(unsafe_code)]
 
 pub mod ckks;
@@ -27,18 +28,22 @@ mod files;
 mod flooding;
 mod onnx;
 mod program;
+#[cfg(feature = "remote")]
+mod remote;
 mod trace;
 
 pub use ckks::EvaluationKeys;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
+pub use files::{FileKind, Inspection, KeyId, Stored, inspect};
 #[doc(hidden)]
-pub use files::NewFile;
-pub use files::{FileKind, Stored};
+pub use files::{MessageBytes, NewFile};
 pub use flooding::Flooding;
 pub use onnx::OnnxOptions;
 pub use program::{
-    Array, Client, ClientSpec, Encrypted, Model, Normalisation, Operation, Options, Port, Program, Relu, Report,
-    Resident, Server,
+    Array, Client, ClientSpec, Encrypted, Model, Normalisation, Operation, Options, Port, PreparedProgram, Program,
+    Relu, Report, Resident, Server,
 };
+#[cfg(feature = "remote")]
+pub use remote::{Remote, RemoteOptions};
 pub use trace::{Operand, Tensor, Trace, Window};

@@ -251,6 +251,6 @@ fn assemble(
     };
     let outputs = graph.outputs().iter().map(output).collect::<Result<_>>()?;
     let parameters = parameters.description().clone();
-    let spec = ClientSpec { parameters, keys: needs.keys, inputs, outputs, arguments, results };
+    let spec = ClientSpec { parameters, keys: needs.keys, inputs, outputs, columns: Vec::new(), arguments, results };
     Ok(Program { spec, report, steps, layouts: layouts.to_vec() })
 }

@@ -42,6 +42,15 @@ impl Sparse {
         Map::Select(Selection::new(index, (0..rows).map(|row| only(row).map_or(spare, |entry| entry.1)).collect()))
     }
 
+    /// Whether stored data makes a matrix with at most this many columns.
+    pub fn is_well_formed(&self, columns: usize) -> bool {
+        (self.starts.first(), self.starts.last()) == (Some(&0), Some(&self.columns.len()))
+            && self.starts.is_sorted()
+            && self.weights.len() == self.columns.len()
+            && self.weights.iter().all(|weight| weight.is_finite())
+            && self.columns.iter().all(|&column| (column as usize) < columns)
+    }
+
     pub fn rows(&self) -> usize {
         self.starts.len() - 1
     }

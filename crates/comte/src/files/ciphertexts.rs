@@ -25,7 +25,6 @@ pub(super) struct Form {
 }
 
 impl Form {
-    #[expect(dead_code)]
     pub fn of(ciphertext: &comte_ckks::Ciphertext) -> Self {
         Self { level: ciphertext.level(), seeded: ciphertext.seed().is_some() }
     }

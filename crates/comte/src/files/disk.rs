@@ -62,6 +62,11 @@ impl NewFile {
         Ok(Self { file, temporary, shown: path.to_owned(), target, replace: force || !secret })
     }
 
+    /// Brings out any failure to store what has been written.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_all().map_err(|error| unwritable(error).about(&self.shown))
+    }
+
     /// Syncs it and gives it its name.
     pub fn commit(self) -> Result<()> {
         let Self { file, temporary, shown, target, replace } = self;

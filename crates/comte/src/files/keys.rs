@@ -112,7 +112,7 @@ impl KeyList {
     }
 }
 
-pub(super) fn stored_bytes(parameters: &Parameters, specs: &[KeySpec]) -> u64 {
+pub(crate) fn stored_bytes(parameters: &Parameters, specs: &[KeySpec]) -> u64 {
     specs.iter().map(|spec| spec.stored_bytes(parameters)).sum()
 }
 
@@ -136,8 +136,7 @@ impl Record for EvaluationKeys {
     const KIND: FileKind = FileKind::EvaluationKeys;
 
     fn preamble(&self) -> Preamble {
-        let specs = self.0.keys.iter().map(|key| key.spec().clone()).collect();
-        KeyList { parameters: self.0.parameters.clone(), key_set: self.0.key_set, specs }.preamble()
+        KeyList { parameters: self.0.parameters.clone(), key_set: self.0.key_set, specs: self.specs() }.preamble()
     }
 
     fn write_data(&self, writer: &mut Writer) -> Result<()> {

@@ -4,10 +4,15 @@
 
 mod ciphertexts;
 mod disk;
+mod encrypted;
 mod header;
+mod inspect;
+mod key_files;
 mod keys;
+mod messages;
 mod parameters;
 mod plain;
+mod programs;
 mod stream;
 
 use std::io::{Read, Write};
@@ -16,6 +21,11 @@ use std::path::Path;
 pub use disk::NewFile;
 pub use header::FileKind;
 pub(crate) use header::malformed;
+pub use inspect::{Inspection, inspect};
+pub(crate) use keys::stored_bytes;
+pub use messages::{KeyId, MessageBytes};
+pub(crate) use parameters::checked as checked_parameters;
+pub(crate) use programs::{ModelId, model_id};
 use stream::{Checksum, Preamble, Reader, Writer};
 
 use crate::Result;

@@ -218,7 +218,6 @@ impl<'a> Reader<'a> {
     }
 
     /// The checksum of all that has been read.
-    #[expect(dead_code)]
     pub(super) fn checksum(&self) -> Checksum {
         self.checksum
     }

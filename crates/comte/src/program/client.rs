@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use comte_ckks::{Ciphertext, Parameters};
+use comte_ckks::{Ciphertext, Complex, Level, Parameters};
 use rayon::prelude::*;
 
 use super::{Array, Port};
-use crate::ckks::{EvaluationKeys, SecretKey};
-use crate::{Error, ErrorKind, Result};
+use crate::ckks::{self, EvaluationKeys, PublicKey, SecretKey};
+use crate::files::{self, ModelId};
+use crate::{Error, ErrorKind, Flooding, Result};
 
 /// The client's part of a [`Program`](super::Program): parameters, the list of keys, and how inputs are checked,
 /// normalised and packed. It holds no weights.
@@ -16,13 +17,16 @@ use crate::{Error, ErrorKind, Result};
 pub struct ClientSpec {
     pub(crate) inner: Arc<comte_compiler::ClientSpec>,
     pub(crate) parameters: Arc<Parameters>,
+    pub(crate) model: ModelId,
 }
 
 /// All the inputs, or all the outputs, of one run.
 #[derive(Clone)]
 pub struct Encrypted {
+    /// At least one.
     pub(crate) ciphertexts: Vec<Ciphertext>,
     pub(crate) is_output: bool,
+    pub(crate) model: ModelId,
 }
 
 /// Holds a secret key, and encrypts and decrypts for one program. It always works on the CPU.
@@ -32,8 +36,58 @@ pub struct Client {
 }
 
 impl ClientSpec {
-    pub(crate) fn new(inner: comte_compiler::ClientSpec) -> Result<Self> {
-        Ok(Self { parameters: Parameters::new(inner.parameters.clone())?, inner: Arc::new(inner) })
+    pub(crate) fn new(inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
+        Ok(Self { parameters: files::checked_parameters(inner.parameters.clone())?, inner: Arc::new(inner), model })
+    }
+
+    /// Its parameters, which say how secure they are.
+    pub fn parameters(&self) -> ckks::Parameters {
+        ckks::Parameters(self.parameters.clone())
+    }
+
+    /// The size of one client's evaluation keys, as stored. On a device they take twice as much.
+    pub fn key_bytes(&self) -> u64 {
+        files::stored_bytes(&self.parameters, &self.inner.keys)
+    }
+
+    /// Not part of the public interface: the columns of its calibration table, if it had one with a header.
+    #[doc(hidden)]
+    pub fn columns(&self) -> &[String] {
+        &self.inner.columns
+    }
+
+    /// Not part of the public interface: refuses what [`Client::encrypt`] would, with no key.
+    #[doc(hidden)]
+    pub fn check_sample(&self, inputs: &[Array]) -> Result<()> {
+        Ok(self.inner.encode(&Array::unwrap_all(inputs)).map(drop)?)
+    }
+
+    /// As [`Client::encrypt`], for anyone who has the client's public key. The result is twice as large.
+    pub fn encrypt(&self, key: &PublicKey, inputs: &[Array]) -> Result<Encrypted> {
+        self.check_key("public", key.0.parameters())?;
+        self.encrypt_with(inputs, |slots, level| key.0.encrypt(slots, level))
+    }
+
+    fn encrypt_with(
+        &self,
+        inputs: &[Array],
+        encrypt: impl Fn(&[Complex], Level) -> comte_ckks::Result<Ciphertext> + Sync,
+    ) -> Result<Encrypted> {
+        let encoded = self.inner.encode(&Array::unwrap_all(inputs))?;
+        let ciphertexts = encoded.par_iter().map(|(slots, level)| encrypt(slots, *level));
+        Ok(Encrypted {
+            ciphertexts: ciphertexts.collect::<comte_ckks::Result<_>>()?,
+            is_output: false,
+            model: self.model,
+        })
+    }
+
+    fn check_key(&self, kind: &str, parameters: &Parameters) -> Result<()> {
+        if *parameters == *self.parameters {
+            return Ok(());
+        }
+        let message = format!("the {kind} key was made for another model; make keys from this one's client part");
+        Err(Error::new(ErrorKind::Keys, message))
     }
 
     /// The inputs, in order.
@@ -51,6 +105,19 @@ impl ClientSpec {
     }
 }
 
+impl Encrypted {
+    /// Refuses another program's data, and inputs in the place of results or the reverse.
+    pub(crate) fn check_origin(&self, model: ModelId, is_output: bool) -> Result<()> {
+        let message = match (self.model == model, self.is_output, is_output) {
+            (false, ..) => "it belongs to another model; use the compiled model and client part that it was made with",
+            (_, false, true) => "it holds inputs, not results; decrypt what the server returned",
+            (_, true, false) => "it holds results, not inputs; encrypt inputs with the model's client part",
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Input, message))
+    }
+}
+
 impl Client {
     /// A client with a new secret key, from the operating system's randomness.
     pub fn new(spec: &ClientSpec) -> Result<Self> {
@@ -58,6 +125,16 @@ impl Client {
             spec: spec.clone(),
             key: SecretKey(comte_ckks::client::SecretKey::generate(spec.parameters.clone())?),
         })
+    }
+
+    /// A client with a secret key that was made earlier, for the same parameters.
+    pub fn with_key(spec: &ClientSpec, key: SecretKey) -> Result<Self> {
+        spec.check_key("secret", key.0.parameters()).map(|()| Self { spec: spec.clone(), key })
+    }
+
+    /// Its secret key, to save or to make a public key from.
+    pub fn secret_key(&self) -> &SecretKey {
+        &self.key
     }
 
     /// The program's part that it was made from.
@@ -72,17 +149,37 @@ impl Client {
 
     /// Encrypts one array for each input. It refuses an element outside the compiled bounds, and names it.
     pub fn encrypt(&self, inputs: &[Array]) -> Result<Encrypted> {
-        let encoded = self.spec.inner.encode(&Array::unwrap_all(inputs))?;
-        let ciphertexts = encoded.par_iter().map(|(slots, level)| self.key.0.encrypt(slots, *level));
-        Ok(Encrypted { ciphertexts: ciphertexts.collect::<comte_ckks::Result<_>>()?, is_output: false })
+        self.spec.encrypt_with(inputs, |slots, level| self.key.0.encrypt(slots, level))
     }
 
     /// Decrypts a server's result to one array for each output, or reports that it has overflowed.
     ///
     /// Keep the outputs private: together with its ciphertext, an exact decryption reveals the secret key.
     pub fn decrypt(&self, result: &Encrypted) -> Result<Vec<Array>> {
+        Array::wrap_all(self.spec.inner.decode(&self.slots(result)?))
+    }
+
+    /// The same, flooded with noise so that the outputs can be shared. It refuses if no precision would remain.
+    ///
+    /// The error bound is that of every value the server computed, before a softmax or a choice of class that the
+    /// client applies. [`Report::expected_error`](super::Report::expected_error) is only an estimate of it.
+    pub fn decrypt_for_sharing(&self, result: &Encrypted, flooding: &Flooding) -> Result<Vec<Array>> {
+        let (mut slots, spec) = (self.slots(result)?, &self.spec);
+        // The noise could hide an overflow.
+        spec.inner.decode(&slots)?;
+        for (slots, (unit, bound)) in slots.iter_mut().zip(spec.inner.result_scales()) {
+            slots.iter_mut().for_each(|slot| slot.re *= unit);
+            let fresh = unit * spec.parameters.noise().encryption();
+            flooding.apply(slots.iter_mut().map(|slot| &mut slot.re), unit * bound, fresh)?;
+            slots.iter_mut().for_each(|slot| slot.re /= unit);
+        }
+        Array::wrap_all(spec.inner.decode(&slots))
+    }
+
+    fn slots(&self, result: &Encrypted) -> Result<Vec<Vec<Complex>>> {
+        result.check_origin(self.spec.model, true)?;
         let periods = self.spec.inner.result_periods();
-        if !result.is_output || result.ciphertexts.len() != periods.len() {
+        if result.ciphertexts.len() != periods.len() {
             return Err(Error::new(
                 ErrorKind::Input,
                 "this is not a result of the program; decrypt what its server returned",
@@ -92,8 +189,7 @@ impl Client {
             Err(comte_ckks::Error::Overflow { .. }) => Err(Error::from(comte_compiler::overflow("the result"))),
             slots => Ok(slots?),
         };
-        let slots: Vec<_> = result.ciphertexts.par_iter().zip(periods).map(decrypt).collect::<Result<_>>()?;
-        Array::wrap_all(self.spec.inner.decode(&slots))
+        result.ciphertexts.par_iter().zip(periods).map(decrypt).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Array, ClientSpec, Report};
-use crate::Result;
+use crate::{Result, files};
 
 /// A compiled model: everything that a [`Server`](super::Server) needs but the keys. It displays as its [`Report`].
 #[derive(Clone)]
@@ -20,11 +20,25 @@ pub struct Operation(comte_compiler::Operation);
 
 impl Program {
     pub(crate) fn new(inner: comte_compiler::Program) -> Result<Self> {
-        Ok(Self {
-            spec: ClientSpec::new(inner.spec.clone())?,
-            report: Report(inner.report.clone()),
-            inner: Arc::new(inner),
-        })
+        let spec = ClientSpec::new(inner.spec.clone(), files::model_id(&inner))?;
+        debug_assert_eq!(
+            inner.spec.validate(&spec.parameters).and_then(|()| inner.validate(&spec.parameters)),
+            Ok(()),
+            "a compiled program could not be loaded from its file"
+        );
+        Ok(Self::from_parts(inner, spec))
+    }
+
+    pub(crate) fn from_parts(inner: comte_compiler::Program, spec: ClientSpec) -> Self {
+        Self { spec, report: Report(inner.report.clone()), inner: Arc::new(inner) }
+    }
+
+    /// Not part of the public interface: the same program, whose client knows the columns of its calibration table.
+    #[doc(hidden)]
+    pub fn with_columns(self, columns: Vec<String>) -> Result<Self> {
+        let mut inner = Arc::unwrap_or_clone(self.inner);
+        inner.spec.columns = columns;
+        Self::new(inner)
     }
 
     /// Its parameters, costs and expected error.

@@ -14,4 +14,4 @@ pub use compiled::{Operation, Program};
 pub use model::{Model, Port};
 pub use options::{Normalisation, Options, Relu};
 pub use report::Report;
-pub use server::{Resident, Server};
+pub use server::{PreparedProgram, Resident, Server};

@@ -1,6 +1,7 @@
 //! The side that computes. Nothing here can hold a secret key.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use comte_ckks::circuit::PreparedCircuit;
@@ -8,9 +9,18 @@ use comte_ckks::keys::{DeviceKeys, KeySetId, check_memory};
 use comte_ckks::{Ciphertext, Level};
 use comte_plan::Buffer;
 
-use super::{Encrypted, Program};
+use super::{ClientSpec, Encrypted, Program};
 use crate::ckks::EvaluationKeys;
+use crate::files::ModelId;
 use crate::{Device, Error, ErrorKind, Result};
+
+/// A program that is ready on a device, for any client's keys. Clones share it.
+#[derive(Clone)]
+pub struct PreparedProgram {
+    circuit: Arc<PreparedCircuit>,
+    spec: ClientSpec,
+    device: Device,
+}
 
 /// A program and one client's evaluation keys, ready on a device. Clones share both.
 #[derive(Clone)]
@@ -18,6 +28,7 @@ pub struct Server {
     pub(crate) circuit: Arc<PreparedCircuit>,
     pub(crate) keys: DeviceKeys,
     pub(crate) device: Device,
+    model: ModelId,
 }
 
 /// An [`Encrypted`] that is on a server's device.
@@ -26,6 +37,36 @@ pub struct Resident {
     buffers: Vec<(Buffer, Level)>,
     key_set: KeySetId,
     is_output: bool,
+}
+
+impl PreparedProgram {
+    /// Encodes the program's constants onto the device, which takes a while for a large model.
+    pub fn new(program: &Program, device: &Device) -> Result<Self> {
+        Self::with_progress(program, device, &|_, _| ())
+    }
+
+    fn with_progress(program: &Program, device: &Device, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<Self> {
+        check_memory(&*device.backend, program.report().memory_bytes())?;
+        let (spec, backend) = (program.spec.clone(), device.backend.clone());
+        let circuit = program.inner.circuit(&spec.parameters);
+        let circuit = PreparedCircuit::new(&circuit, spec.parameters.clone(), &spec.inner.keys, backend, progress)?;
+        Ok(Self { circuit: Arc::new(circuit), spec, device: device.clone() })
+    }
+
+    /// Expands one client's keys onto the device. All the servers made this way share the program.
+    pub fn server(&self, keys: &EvaluationKeys) -> Result<Server> {
+        self.spec.check_keys(&keys.0.parameters, &keys.specs())?;
+        Ok(self.with_keys(keys.0.upload(&*self.device.backend)?))
+    }
+
+    /// The same from a file, of which the host holds one key at a time.
+    pub fn server_from_key_file(&self, keys: impl AsRef<Path>) -> Result<Server> {
+        Ok(self.with_keys(self.spec.stream_keys(keys.as_ref(), &self.device)?))
+    }
+
+    fn with_keys(&self, keys: DeviceKeys) -> Server {
+        Server { circuit: self.circuit.clone(), keys, device: self.device.clone(), model: self.spec.model }
+    }
 }
 
 impl Server {
@@ -41,16 +82,14 @@ impl Server {
         device: &Device,
         progress: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Self> {
-        let (parameters, specs) = (&program.spec.parameters, &program.inner.spec.keys);
-        if keys.0.parameters != *parameters || specs.iter().any(|spec| keys.0.keys.iter().all(|key| key.spec() != spec))
-        {
-            let message = "the evaluation keys were made for another program; make them from this one's client part";
-            return Err(Error::new(ErrorKind::Keys, message));
-        }
-        check_memory(&*device.backend, program.report().memory_bytes())?;
-        let circuit = program.inner.circuit(parameters);
-        let circuit = PreparedCircuit::new(&circuit, parameters.clone(), specs, device.backend.clone(), progress)?;
-        Ok(Self { circuit: Arc::new(circuit), keys: keys.0.upload(&*device.backend)?, device: device.clone() })
+        program.spec.check_keys(&keys.0.parameters, &keys.specs())?;
+        PreparedProgram::with_progress(program, device, progress)?.server(keys)
+    }
+
+    /// As [`Self::new`], with keys from a file, of which the host holds one at a time.
+    pub fn from_key_file(program: &Program, keys: impl AsRef<Path>, device: &Device) -> Result<Self> {
+        program.spec.check_key_file(keys.as_ref(), None)?;
+        PreparedProgram::new(program, device)?.server_from_key_file(keys)
     }
 
     /// Runs the program on a client's encrypted inputs.
@@ -69,6 +108,7 @@ impl Server {
 
     /// The first third of [`Self::run`]: copies the inputs to the device.
     pub fn upload(&self, inputs: &Encrypted) -> Result<Resident> {
+        inputs.check_origin(self.model, false)?;
         let upload = |ciphertext: &Ciphertext| {
             if ciphertext.parameters() != self.keys.parameters() {
                 return Err(not_an_input());
@@ -94,7 +134,7 @@ impl Server {
             Ciphertext::download(self.keys.parameters().clone(), outputs.key_set, *level, &*self.device.backend, buffer)
         };
         let ciphertexts = outputs.buffers.iter().map(download).collect::<comte_ckks::Result<_>>()?;
-        Ok(Encrypted { ciphertexts, is_output: outputs.is_output })
+        Ok(Encrypted { ciphertexts, is_output: outputs.is_output, model: self.model })
     }
 
     fn start(&self, inputs: &Resident, watch: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Resident>> {
@@ -120,6 +160,12 @@ impl Server {
 
 fn not_an_input() -> Error {
     Error::new(ErrorKind::Input, "this is not an input of the program; encrypt one with the program's client part")
+}
+
+impl fmt::Debug for PreparedProgram {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("PreparedProgram").field("device", &self.device).finish_non_exhaustive()
+    }
 }
 
 impl fmt::Debug for Server {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use comte::ckks::{
     Ciphertext, EvaluationKeys, Evaluator, KeyRequest, Matrix, Parameters, Polynomial, PublicKey, SecretKey,
 };
-use comte::{Device, FileKind, Result, Stored};
+use comte::{Array, Client, ClientSpec, Device, Encrypted, FileKind, Flooding, Program, Result, Server, Stored};
 
 /// Larger rings are loaded and left, as using them takes too long.
 const LARGEST_RING: u32 = 9;
@@ -18,12 +18,17 @@ pub struct Companions {
     evaluator: Evaluator,
     ciphertext: Ciphertext,
     matrix: Matrix,
+    client: Client,
+    server: Server,
 }
 
 impl Companions {
     pub fn load(folder: &Path) -> Result<Self> {
         let device = Device::cpu_with_threads(1)?;
+        let program = Program::load(folder.join("model.comte"))?;
         Ok(Self {
+            client: Client::with_key(program.client_spec(), SecretKey::load(folder.join("model.secret"))?)?,
+            server: Server::from_key_file(&program, folder.join("model.keys"), &device)?,
             folder: folder.to_owned(),
             secret: SecretKey::load(folder.join("eager.secret"))?,
             evaluator: Evaluator::new(&EvaluationKeys::load(folder.join("eager.keys"))?, &device)?,
@@ -58,8 +63,34 @@ impl Companions {
                 _ = self.secret.evaluation_keys(&KeyRequest::new().matrix(&matrix));
                 _ = self.evaluator.transform(&matrix, &self.ciphertext);
             }
+            FileKind::Program => _ = self.run(&Program::from_bytes(file)?),
+            FileKind::ClientSpec => _ = self.ask(&ClientSpec::from_bytes(file)?),
+            FileKind::Encrypted => {
+                let data = Encrypted::from_bytes(file)?;
+                _ = (self.client.decrypt(&data), self.server.run(&data).map(|results| self.client.decrypt(&results)));
+            }
             kind => unreachable!("nothing exercises {kind}"),
         }
+        Ok(())
+    }
+
+    fn run(&self, program: &Program) -> Result<()> {
+        let spec = program.client_spec();
+        _ = (program.to_string(), program.operations(), program.simulate(&inputs(spec)));
+        if spec.parameters().log_degree() <= LARGEST_RING {
+            let client = Client::with_key(spec, SecretKey::insecure_from_seed(&spec.parameters(), 1))?;
+            let server = Server::new(program, &client.evaluation_keys()?, &self.device)?;
+            client.decrypt(&server.run(&client.encrypt(&inputs(spec))?)?)?;
+        }
+        Ok(())
+    }
+
+    fn ask(&self, spec: &ClientSpec) -> Result<()> {
+        _ = (format!("{spec:?}"), spec.message_bytes());
+        let client = Client::with_key(spec, SecretKey::load(self.folder.join("model.secret"))?)?;
+        _ = (client.evaluation_keys(), client.encrypt(&inputs(spec)).map(|inputs| self.server.run(&inputs)));
+        let results = Encrypted::load(self.folder.join("model.results"))?;
+        _ = (client.decrypt(&results), client.decrypt_for_sharing(&results, &Flooding::new(1e-6)));
         Ok(())
     }
 
@@ -86,4 +117,9 @@ impl Companions {
             _ = (secret.decrypt_complex(&result), result.to_bytes());
         }
     }
+}
+
+fn inputs(spec: &ClientSpec) -> Vec<Array> {
+    let array = |port: comte::Port| Array::new(port.shape(), vec![0.25; port.shape().iter().product()]).unwrap();
+    spec.inputs().into_iter().map(array).collect()
 }

@@ -2,16 +2,18 @@
 //!
 //! With `COMTE_WRITE_FIXTURES` set, those that are missing are written first. Released ones are never replaced.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
+use ciborium::Value;
 use comte::ckks::{
     Ciphertext, EvaluationKeys, Evaluator, KeyRequest, Matrix, Parameters, Polynomial, PublicKey, SecretKey,
 };
 use comte::{Device, Result, Stored};
 
-use super::assert_close;
 use super::container::Parts;
+use super::{assert_close, programs};
 
 const VALUES: [f64; 4] = [0.5, -0.25, 1.0, 0.125];
 
@@ -20,7 +22,12 @@ pub fn folder() -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1");
     if std::env::var_os("COMTE_WRITE_FIXTURES").is_some() {
         type Write = fn(&Path) -> Result<()>;
-        let groups: [(&str, Write); 2] = [("eager.secret", write_eager), ("bootstrap.secret", write_bootstrap)];
+        let groups: [(&str, Write); 4] = [
+            ("eager.secret", write_eager),
+            ("bootstrap.secret", write_bootstrap),
+            ("model.secret", programs::write_model),
+            ("deep.comte", programs::write_deep),
+        ];
         let missing = groups.into_iter().filter(|group| !folder.join(group.0).exists());
         WRITTEN.call_once(|| missing.for_each(|group| group.1(&folder).unwrap()));
     }
@@ -68,6 +75,25 @@ fn every_fixture_follows_the_specified_container_and_fingerprint() {
         parts.repair_fingerprint();
         assert!(file.starts_with(b"\x89COMTE\r\n\x01\0\0\0") && parts.join() == file);
     }
+}
+
+#[test]
+fn every_field_of_every_fixture_is_in_the_specification() {
+    fn names(value: &Value, found: &mut BTreeSet<String>) {
+        for (name, field) in value.as_map().into_iter().flatten() {
+            found.extend(name.as_text().map(str::to_owned));
+            names(field, found);
+        }
+        value.as_array().into_iter().flatten().for_each(|item| names(item, found));
+    }
+    let mut found = BTreeSet::new();
+    for entry in std::fs::read_dir(folder()).unwrap() {
+        let parts = Parts::of(&std::fs::read(entry.unwrap().path()).unwrap()).unwrap();
+        names(&ciborium::from_reader(&parts.description[..]).unwrap(), &mut found);
+    }
+    let specification = include_str!("../../../../../docs/formats.md");
+    let missing: Vec<_> = found.iter().filter(|name| !specification.contains(&format!(" {name}: "))).collect();
+    assert!(found.len() > 100 && missing.is_empty(), "docs/formats.md lacks {missing:?} of {}", found.len());
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod container;
 mod exercise;
 mod fixtures;
+mod mutant;
 mod mutation;
+mod programs;
 mod refusals;
 mod saving;
 
