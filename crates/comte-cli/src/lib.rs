@@ -5,10 +5,13 @@ mod bench;
 mod demo;
 mod device;
 mod doctor;
+mod files;
 mod infer;
 mod input;
 mod model;
 mod output;
+mod query;
+mod serve;
 mod session;
 mod show;
 mod tune;
@@ -27,6 +30,22 @@ enum Command {
     Demo(demo::Args),
     /// Run an ONNX model on encrypted input, as client and server in one process
     Infer(Box<infer::Args>),
+    /// Compile an ONNX model for a server, and write the part of it that clients need
+    Compile(Box<files::compile::Args>),
+    /// Make a client's secret, public and evaluation keys
+    Keygen(files::keygen::Args),
+    /// Encrypt samples for a compiled model
+    Encrypt(files::encrypt::Args),
+    /// Run a compiled model on encrypted samples, with no secret key
+    Run(files::run::Args),
+    /// Decrypt a model's results
+    Decrypt(files::decrypt::Args),
+    /// Check one of Comte's files, and show its kind, version, parameters, security and sizes
+    Inspect(files::inspect::Args),
+    /// Serve a compiled model over HTTP, to many clients
+    Serve(serve::Args),
+    /// Have a server run its model on samples that it cannot see
+    Query(query::Args),
     /// Time the paper's workloads, and check their results
     Bench(bench::Args),
     /// Name the GPUs, driver and NVRTC that are found, and check each device's results
@@ -40,6 +59,14 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(&args),
             Self::Infer(args) => infer::run(&args),
+            Self::Compile(args) => files::compile::run(&args),
+            Self::Keygen(args) => files::keygen::run(&args),
+            Self::Encrypt(args) => files::encrypt::run(&args),
+            Self::Run(args) => files::run::run(&args),
+            Self::Decrypt(args) => files::decrypt::run(&args),
+            Self::Inspect(args) => files::inspect::run(&args),
+            Self::Serve(args) => serve::run(&args),
+            Self::Query(args) => query::run(&args),
             Self::Bench(args) => bench::run(&args),
             Self::Doctor => doctor::run(),
             Self::Tune(args) => tune::run(&args),

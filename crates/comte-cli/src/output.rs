@@ -28,14 +28,11 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// Finds what would stop the writing before the work is done, and refuses to replace one of the files `read`.
+    /// Checks the format, and as [`check_path`] does.
     pub fn check(&self, read: &[&Path]) -> Result<()> {
         let Some(path) = &self.output else { return Ok(()) };
         format(path)?;
-        let same =
-            |other: &&Path| other.canonicalize().is_ok_and(|other| path.canonicalize().is_ok_and(|p| p == other));
-        ensure!(!read.iter().any(same), "{} is also an input; give -o another name", path.display());
-        Ok(NewFile::create(path, false, false).map(drop)?)
+        check_path(path, read)
     }
 
     /// Writes the file, or shows a table if there is none. `results` has an array for each port, for each sample.
@@ -62,6 +59,13 @@ impl OutputArgs {
         show::note(format!("wrote {}: {}, shape {}", path.display(), port.name(), show::shape(&shape)));
         Ok(())
     }
+}
+
+/// Finds what would stop the writing before the work is done, and refuses to replace one of the files `read`.
+pub fn check_path(path: &Path, read: &[&Path]) -> Result<()> {
+    let same = |other: &&Path| other.canonicalize().is_ok_and(|other| path.canonicalize().is_ok_and(|p| p == other));
+    ensure!(!read.iter().any(same), "{} is also an input; give -o another name", path.display());
+    Ok(NewFile::create(path, false, false).map(drop)?)
 }
 
 /// The first output that is not a picked class, if there is one.

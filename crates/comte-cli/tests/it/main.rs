@@ -3,4 +3,5 @@
 mod command;
 mod infer;
 mod machine;
+mod service;
 mod with_data;

@@ -1,0 +1,37 @@
+//! `comte compile`: a model as a program for the server, and the part of it that clients need.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use comte::{NewFile, Stored};
+
+use crate::input::InputArgs;
+use crate::model::ModelArgs;
+use crate::{output, show};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Where to write the compiled model. The client part goes beside it, with the extension .client
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let paths = [args.output.clone(), args.output.with_extension("client")];
+    let [model, client] = paths.each_ref().map(|path| path.display());
+    ensure!(paths[0] != paths[1], "{client} is the name of the client part; give -o a name that ends in .comte");
+    paths.iter().try_for_each(|path| output::check_path(path, &args.model.files()))?;
+    let loaded = args.model.load(&args.reading)?;
+    let program = loaded.compile(None)?.with_columns(loaded.columns)?;
+    super::warn_if_insecure(&program.client_spec().parameters());
+    let mut files = [NewFile::create(&paths[0], false, false)?, NewFile::create(&paths[1], false, false)?];
+    program.write_to(&mut files[0])?;
+    program.client_spec().write_to(&mut files[1])?;
+    super::commit_together(files)?;
+    show::note(format!("wrote {model} for the server, and {client}, which has no weights, for its clients"));
+    Ok(())
+}

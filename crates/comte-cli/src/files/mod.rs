@@ -1,0 +1,93 @@
+//! The subcommands that pass files between a model's owner, a client and a server.
+
+pub mod compile;
+pub mod decrypt;
+pub mod encrypt;
+pub mod inspect;
+pub mod keygen;
+pub mod run;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use comte::ckks::Parameters;
+use comte::{Array, ClientSpec, FileKind, NewFile, Program, Stored};
+
+use crate::input::{self, InputArgs};
+use crate::show;
+
+pub fn warn_if_insecure(parameters: &Parameters) {
+    if parameters.security_bits().is_none() {
+        show::note("warning: these parameters are INSECURE and hide nothing; use them for tests only");
+    }
+}
+
+pub fn samples(count: usize) -> String {
+    format!("{count} sample{}", if count == 1 { "" } else { "s" })
+}
+
+/// Loads a client part, or takes it from a whole compiled model.
+fn client_part(path: &Path) -> Result<ClientSpec> {
+    let spec = match FileKind::of_file(path)? {
+        FileKind::Program => Program::load(path)?.client_spec().clone(),
+        _ => ClientSpec::load(path)?,
+    };
+    warn_if_insecure(&spec.parameters());
+    Ok(spec)
+}
+
+/// No file gets its name until all are stored, so a failure leaves an older set whole.
+fn commit_together<const COUNT: usize>(files: [NewFile; COUNT]) -> Result<()> {
+    files.iter().try_for_each(NewFile::sync)?;
+    Ok(files.into_iter().try_for_each(NewFile::commit)?)
+}
+
+/// A client's plain input.
+#[derive(clap::Args)]
+pub struct SampleArgs {
+    /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
+    pub input: PathBuf,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+impl SampleArgs {
+    /// All of them are held to the model's bounds before any is encrypted.
+    pub fn read(&self, spec: &ClientSpec) -> Result<Vec<Vec<Array>>> {
+        let samples = input::read(&self.input, &spec.inputs(), spec.columns(), &self.reading)?.samples;
+        for (index, sample) in samples.iter().enumerate() {
+            spec.check_sample(sample).with_context(|| format!("{}, sample {index}", self.input.display()))?;
+        }
+        Ok(samples)
+    }
+}
+
+/// A token never goes on the command line, where other users could read it.
+#[derive(clap::Args)]
+pub struct TokenArgs {
+    /// A file that holds the server's bearer token [default: the variable COMTE_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl TokenArgs {
+    pub fn read(&self) -> Result<Option<String>> {
+        let token = match &self.token_file {
+            Some(path) => Some(read_text(path)?),
+            None => std::env::var_os("COMTE_TOKEN")
+                .filter(|token| !token.is_empty())
+                .map(|token| token.display().to_string()),
+        };
+        let token = token.map(|token| token.trim().to_owned());
+        let plain = token.iter().flat_map(|token| token.bytes()).all(|byte| byte.is_ascii_graphic());
+        ensure!(plain, "the token has spaces or characters outside ASCII; give the token alone");
+        Ok(token)
+    }
+}
+
+/// A short file of text.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::File::open(path).and_then(|file| std::io::read_to_string(std::io::Read::take(file, 1 << 22)));
+    let text = text.map_err(|error| anyhow!("cannot read {}: {error}; check the path", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

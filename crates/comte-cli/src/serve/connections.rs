@@ -1,0 +1,96 @@
+//! Accepts connections, drops those that stall, and stops cleanly.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutStream;
+
+use crate::show;
+
+/// After a failure to accept, such as for want of file handles.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves until a signal, then until the requests under way are answered or a second signal comes.
+pub fn serve(listener: std::net::TcpListener, router: Router, most: usize, timeout: Duration) -> io::Result<()> {
+    // One thread only moves bytes. Checking, storing and evaluating have threads of their own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        listener.set_nonblocking(true)?;
+        let (listener, mut signals) = (TcpListener::from_std(listener)?, Signals::new()?);
+        show::line(format!("listening on http://{}", listener.local_addr()?))?;
+        let open = GracefulShutdown::new();
+        tokio::select! {
+            () = accept(listener, router, &open, most, timeout) => {}
+            () = signals.next() => show::note("stopping once the requests under way are answered"),
+        }
+        tokio::select! {
+            () = open.shutdown() => Ok(()),
+            () = signals.next() => Err(io::Error::other("it was stopped with requests under way")),
+        }
+    });
+    runtime.shutdown_timeout(Duration::from_secs(5));
+    served
+}
+
+async fn accept(listener: TcpListener, router: Router, open: &GracefulShutdown, most: usize, timeout: Duration) {
+    let places = Arc::new(Semaphore::new(most));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(timeout);
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let mut stream = TimeoutStream::new(stream);
+        stream.set_write_timeout(Some(timeout));
+        let service = TowerToHyperService::new(router.clone());
+        let connection = open.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        tokio::spawn(async move {
+            // A connection's failure concerns its client alone.
+            let _ = connection.await;
+            drop(place);
+        });
+    }
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

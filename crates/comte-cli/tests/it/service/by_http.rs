@@ -1,0 +1,154 @@
+//! serve, with query and the library's client.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use comte::{Client, ErrorKind, KeyId, Options, Remote};
+
+use super::running::Running;
+use super::{Place, assert_close, contains, expected, sample, secret_part};
+
+/// Passes connections on to a server, and records all that goes to it.
+fn relay(server: &Running) -> (String, Arc<Mutex<Vec<u8>>>) {
+    let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.address.clone());
+    let (url, sent) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Vec::new())));
+    let record = sent.clone();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut server, record) = (TcpStream::connect(&target).unwrap(), record.clone());
+            let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            thread::spawn(move || (std::io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)));
+            thread::spawn(move || {
+                let mut buffer = vec![0; 1 << 16];
+                while let Ok(count @ 1..) = client.read(&mut buffer) {
+                    record.lock().unwrap().extend(&buffer[..count]);
+                    server.write_all(&buffer[..count]).unwrap();
+                }
+            });
+        }
+    });
+    (url, sent)
+}
+
+/// The method and the body of each request.
+fn requests(mut traffic: &[u8]) -> Vec<(String, &[u8])> {
+    let mut requests = Vec::new();
+    while let Some(end) = traffic.windows(4).position(|window| window == b"\r\n\r\n") {
+        let head = std::str::from_utf8(&traffic[..end]).unwrap();
+        assert!(head.len() < 400, "{head}");
+        let length =
+            head.lines().find_map(|line| line.strip_prefix("content-length: ")).map_or(0, |n| n.parse().unwrap());
+        let (body, rest) = traffic[end + 4..].split_at(length);
+        requests.push((head.split(' ').next().unwrap().to_owned(), body));
+        traffic = rest;
+    }
+    assert!(traffic.is_empty());
+    requests
+}
+
+#[test]
+fn a_query_at_secure_parameters_sends_evaluation_keys_once_and_inputs_and_nothing_else() {
+    let place = Place::with_model(Options::new());
+    let server = Running::start(&place, "");
+    let (url, sent) = relay(&server);
+    for output in ["first.json", "second.json"] {
+        assert!(!place.succeeds(&format!("query {url} input.csv --keys keys -o {output}")).contains("INSECURE"));
+        place.assert_right_results(output);
+    }
+    let sent = sent.lock().unwrap();
+    let requests = requests(&sent);
+    let methods: Vec<&str> = requests.iter().map(|request| request.0.as_str()).collect();
+    assert_eq!(methods, ["GET", "HEAD", "PUT", "POST", "POST", "GET", "HEAD", "POST", "POST"]);
+    for (method, body) in requests {
+        match method.as_str() {
+            "PUT" => assert!(body == place.read("keys/eval.keys")),
+            "POST" => drop(<comte::Encrypted as comte::Stored>::from_bytes(body).unwrap()),
+            _ => assert!(body.is_empty()),
+        }
+    }
+    assert!(!contains(&sent, secret_part(&place.read("keys/secret.key"))));
+}
+
+fn check_request(remote: &Remote, client: &Client, keys: &KeyId, seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let x = std::array::from_fn(|_| 2.0 * random.f64() - 1.0);
+    let results = remote.run(keys, &client.encrypt(&sample(x)).unwrap()).unwrap();
+    assert_close(client.decrypt(&results).unwrap()[0].data(), &expected(x), 1e-3);
+}
+
+#[test]
+fn sixteen_clients_get_a_thousand_right_answers_in_flat_memory_and_are_remembered_after_a_kill() {
+    let place = Place::with_model(Options::new().insecure_ring(10));
+    let spec: comte::ClientSpec = comte::Stored::load(place.at("model.client")).unwrap();
+    // Room for five sets and six requests, so that sets are evicted and requests turned away.
+    let options = format!("--queue 6 --key-memory {}", 5 * 2 * spec.key_bytes());
+    let server = Running::start(&place, &options);
+    let join = || {
+        let (remote, client) = (server.remote(), Client::new(&spec).unwrap());
+        let keys = remote.upload_keys(&client.evaluation_keys().unwrap()).unwrap();
+        (remote, client, keys)
+    };
+    let clients = thread::scope(|scope| [(); 16].map(|()| scope.spawn(join)).map(|client| client.join().unwrap()));
+    let resident_kib_after = |rounds: std::ops::Range<u64>| {
+        thread::scope(|scope| {
+            for ((remote, client, keys), index) in clients.iter().zip(0..) {
+                let rounds = rounds.clone();
+                scope.spawn(move || rounds.for_each(|round| check_request(remote, client, keys, 16 * round + index)));
+            }
+        });
+        let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &server.child.id().to_string()]).output();
+        String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse::<u64>().unwrap()
+    };
+    let (early, late) = (resident_kib_after(0..16), resident_kib_after(16..63));
+    // Keeping the 752 later inputs would take 25 MB, and their key sets far more.
+    assert!(late < early + 8192, "the server grew from {early} to {late} KiB");
+    assert_eq!(["evaluations_total", "resident_key_sets"].map(|name| server.metric(name)), [1008.0, 5.0]);
+    assert!(server.metric("key_loads_total") > 16.0);
+    assert!(server.metric("requests_total{route=\"/v1/keys/{id}/run\",status=\"429\"}") > 0.0);
+
+    drop(server);
+    let server = Running::start(&place, &options);
+    let remote = server.remote();
+    clients.iter().for_each(|(_, client, keys)| check_request(&remote, client, keys, 0));
+    let ((_, first, first_keys), (_, _, second_keys)) = (&clients[0], &clients[1]);
+    let inputs = first.encrypt(&sample([0.0; 4])).unwrap();
+    assert!(remote.run(second_keys, &inputs).unwrap_err().to_string().contains("the keys differ"));
+    remote.delete_keys(first_keys).unwrap();
+    assert_eq!(remote.run(first_keys, &inputs).unwrap_err().kind(), ErrorKind::Keys);
+    assert_eq!(server.metric("stored_key_sets"), 15.0);
+}
+
+/// A server that gives one answer to one request.
+fn answering(head: &'static str, body: Vec<u8>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
+        stream.write_all(&[format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n").into_bytes(), body].concat())
+    });
+    url
+}
+
+#[test]
+fn a_client_makes_no_keys_for_what_it_cannot_trust() {
+    let place = Place::small();
+    let query = |head, body, options| format!("query {} input.csv --keys keys {options}", answering(head, body));
+    let honest = place.read("model.client");
+    place.fails(&query("200 OK", honest.clone(), ""), "parameters are insecure");
+
+    // The same part, claiming to be secure. A longer form of the text's header keeps the length.
+    let at = honest.windows(9).position(|window| window == b"\x68Insecure").unwrap();
+    let mut forged = [&honest[..at], b"\x78\x07Bits128", &honest[at + 9..honest.len() - 32]].concat();
+    forged.extend(blake3::keyed_hash(forged[96..].first_chunk().unwrap(), &forged[128..]).as_bytes());
+    place.fails(&query("200 OK", forged, "--allow-insecure"), "128-bit security allows");
+
+    place.fails(&query("200 OK", honest.clone(), "--allow-insecure --max-key-bytes 1KiB"), "above the limit of 1024");
+    place.fails(&query("200 OK", honest, "--max-client-part-bytes 100"), "more than 100 bytes");
+    place.fails(&query("200 OK", b"<html>".to_vec(), ""), "not one of Comte's files");
+    place.fails(&query("307 Temporary Redirect\r\nLocation: /elsewhere", vec![], ""), "307");
+    place.fails(&query("500 Oh\r\nContent-Type: text/plain", b"\x1b[2Jgone\nmore".to_vec(), ""), "\\u{1b}[2Jgone");
+    place.fails("query model.comte input.csv --keys keys", "not a server's address");
+}
