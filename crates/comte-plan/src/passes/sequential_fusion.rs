@@ -6,6 +6,9 @@ use super::{Graph, Uses};
 use crate::task::{Action, Columns, ConvertInput, RowResult, RowTerm, Rows, Work};
 use crate::{Direction, Limb};
 
+/// The number of pairs of limbs, at N = 2^16, from which they no longer stay in an H100's L2 cache until they are read.
+const CROWD: usize = 40;
+
 pub(super) fn run(graph: &mut Graph) {
     scales_into_columns(graph);
     columns_into_conversions(graph);
@@ -185,8 +188,9 @@ fn forwards_into_sums(graph: &mut Graph) {
 
 /// A pair of sums that are only added to two others, with one constant, becomes one task with both of those. This
 /// carries a key product modulo the chain's primes past the division by P, which needs only the auxiliary ones.
+///
+/// It moves fewer limbs but lengthens the longest path, so it pays only where many such pairs run at once.
 fn pairs_into_sums(graph: &mut Graph) {
-    let limit: usize = std::env::var("MERGE").map_or(0, |x| x.parse().unwrap());
     let uses = graph.uses();
     // Tasks of one depth do not depend on one another, so they can be merged.
     let mut depths = vec![0; graph.tasks.len()];
@@ -199,13 +203,20 @@ fn pairs_into_sums(graph: &mut Graph) {
             additions[term.operand.limb.0 as usize] = Some((index, term.constant));
         }
     }
-    for index in 0..graph.tasks.len() {
+    let readers = |index: usize| {
+        let pair = graph.rows(index).filter(|pair| pair.terms.iter().all(|term| !term.forward))?;
         let addition = |result: &RowResult| additions[result.output.filter(|_| result.inverse.is_none())?.0 as usize];
-        if let Some(pair) = graph.rows(index)
-            && pair.terms.iter().filter(|term| term.forward).count() < limit
-            && let [Some((first, constant)), Some((second, other))] =
-                pair.results.iter().map(addition).collect::<Vec<_>>()[..]
-            && (first != second && depths[first] == depths[second] && constant == other)
+        let [a, b] = &pair.results[..] else { return None };
+        let ((first, constant), (second, other)) = (addition(a)?, addition(b)?);
+        (first != second && depths[first] == depths[second] && constant == other)
+            .then_some((index, first, second, constant))
+    };
+    let candidates: Vec<_> = (0..graph.tasks.len()).filter_map(readers).collect();
+    let mut crowds = vec![0; graph.tasks.len()];
+    candidates.iter().for_each(|&(_, first, ..)| crowds[depths[first]] += 1);
+    for (index, first, second, constant) in candidates {
+        if crowds[depths[first]] >= CROWD
+            && let Some(pair) = graph.rows(index)
             && let [Some(a), Some(b)] =
                 [first, second].map(|reader| graph.rows(reader).filter(|rows| rows.results.len() == 1))
         {

@@ -193,7 +193,9 @@ impl Generator {
         let converted = self.convert(coefficients, &primes, true);
         let transformed = self.transform(Direction::Forward, &converted);
         let combine = |(index, transformed): (usize, Limb)| {
-            let mut terms = vec![Term::scaled(self.residue(primes[index]), kept[index]), Term::scaled(1, transformed)];
+            // As in a real division, both halves of a ciphertext get the same constant.
+            let inverse = self.ring.modulus(primes[index]).value() / 3;
+            let mut terms = vec![Term::scaled(inverse, kept[index]), Term::scaled(1, transformed)];
             terms.extend(addend.get(index).map(|&operand| Term::scaled(1, operand)));
             self.builder.sum(primes[index], 0, terms)
         };
