@@ -8,7 +8,7 @@
 // The overflow of a rounded conversion is one more input, the last: its fixed-point estimate, plus 32, is summed so
 // that the integer part lands in the top byte, and the other bytes' constants are zero.
 //
-// Job: (table, inputs, outputs), (-, rounded, -), (input, -, -) and (addend, -, -) for each input, (output, -, -) ... in whole fours.
+// Job: (table, inputs, outputs), (-, rounded, -), (input, access, -) and (addend, access, -) for each input, (output, -, -) ... in whole fours.
 // Table, in 16-byte chunks: for each input (q, reciprocal, is halfway, -) and its twiddles; then for each four outputs
 // their (q, 1/q, what undoes the offsets, -(q >> 16)), their twiddles, interleaved, and their constants. For tensor cores those
 // are the sums' first values, which undo the offsets and add q 2^16, and then the fragments of the matrix.
@@ -142,6 +142,9 @@ KERNEL(convert, ROWS > 16 ? 256 : 512, 1) {
     for (int row = 0; row < ROWS; ++row) atomicAdd(overflow + row * COLUMNS + own_column, fractions[row] << 4);
   }
   __syncthreads();
+#pragma unroll 1
+  for (u32 i = threadIdx.x; i < 2 * inputs * ROWS * (COLUMNS / 32); i += blockDim.x)
+    if (job[2 + i / ROWS].disposable()) discard_line(job[2 + i / ROWS].address + i % ROWS * ROW_WORDS + blockIdx.x * COLUMNS);
 
 #pragma unroll 1
   for (u32 item = threadIdx.x; item < groups * 2 * COLUMNS; item += blockDim.x) {

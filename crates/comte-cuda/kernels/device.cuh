@@ -81,6 +81,9 @@ FUNCTION void store(u32* target, const u32* x) {
     __stcg(target, x[0]);
 }
 
+// Drops a line of 32 words that nothing will read again, so that the L2 cache never writes it to memory.
+FUNCTION void discard_line(const u32* line) { asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory"); }
+
 // Starts to bring memory into the L2 cache, on GPUs that have one instruction for it.
 FUNCTION void prefetch_range(const void* start, u32 bytes) {
 #if __CUDA_ARCH__ >= 900

@@ -126,6 +126,11 @@ static void await_previous_launch() {}
 static void admit_next_launch() {}
 static void prefetch_range(const void*, u32) {}
 
+static void discard_line(const u32* line) {
+  if ((u64)line % 128) abort();
+  memset((u32*)line, 0xa5, 128);
+}
+
 static u64 nanoseconds() {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -22,8 +22,9 @@ struct alignas(16) Entry {
 
   // An operand's `a` says how it is read.
   FUNCTION u32 galois() const { return a & 0x3ffff; }
-  FUNCTION u32 shift() const { return a >> 24; }
+  FUNCTION u32 shift() const { return a >> 24 & 31; }
   FUNCTION bool last_read() const { return a >> 18 & 1; }
+  FUNCTION bool disposable() const { return a >> 31; }
 };
 
 // Copies the block's job to shared memory, where `adjust(index, entry)` may change it first.

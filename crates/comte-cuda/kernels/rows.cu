@@ -8,7 +8,7 @@
 // Where every job is UNARY, one term that is merely added to nothing, the kernel needs no registers for sums.
 //
 // Job: (forward twiddles, q, 1/q), (inverse twiddles, terms, terms that need no wait);
-//      for each of two sums (output, constant, -), (output after the inverse stages, -, -);
+//      for each of two sums (output, constant, whether to discard rows), (output after the inverse stages, -, -);
 //      the first operand to transform again;
 //      for each term (operand, access, flags), (first factor, access, scale), (second factor, access, its quotient).
 
@@ -102,6 +102,7 @@ FUNCTION void forward_row(u32 (&x)[16], Entry operand, uint4* twiddles, const En
   forward_stages<16, false>(x, twiddles[FIRST], [&](int n) { return twiddles[FIRST + n]; }, p);
   put<BY_256>(x);
   __syncthreads();
+  if (operand.disposable() && t < ROW_WORDS / 32) discard_line(operand.address + 32 * t);
   take<BY_16>(x);
   forward_stages<16, true>(x, twiddles[TWIST + t], [&](int n) { return twiddles[MIDDLE + 16 * n + t / 16]; }, p);
   put<BY_16>(x);
@@ -175,6 +176,14 @@ FUNCTION void prefetch_rows(const Entry* term, bool is_last) {
     const Entry entry = term[1 + threadIdx.x];
     if (entry.address && entry.shift() == 0) prefetch_range(entry.address, 4 * ROW_WORDS);
   }
+}
+
+// Discards the rows that only this block needed, but for those that a transform already has.
+FUNCTION void discard_rows(const Entry* entries, u32 count) {
+  __syncthreads();
+#pragma unroll 1
+  for (u32 i = threadIdx.x / 128; i < count; i += THREADS / 128)
+    if (entries[i].disposable() && !(i % 3 == 0 && entries[i].b & TRANSFORM)) discard_line(entries[i].address + threadIdx.x % 128 * 32);
 }
 
 FUNCTION void scale_and_add(u32 (&sums)[SUMS][16], u32 (&x)[16], const Entry* term, u32 flags, u32 first_sum, Prime p) {
@@ -258,5 +267,6 @@ KERNEL(rows, THREADS, BLOCKS) {
 #pragma unroll
     for (int i = 0; i < 16; ++i) sums[0][i] = sums[SUMS - 1][i];
   }
+  if (job[2].b) discard_rows(job + TERMS, 3 * terms);
   join_wave(launch);
 }

@@ -38,11 +38,14 @@ settings! {
     /// The most launches that are made one by one, and not as a graph.
     DirectLaunches: "direct-launches", [0, 8];
     /// How much of a multiprocessor's cache is shared memory, in KiB, where it has that much.
-    SharedMemory: "shared-memory", [196, 164];
+    SharedMemory: "shared-memory", [164, 196];
     /// The most blocks for each multiprocessor at which a launch is made to spread evenly.
     SpreadDepth: "spread-depth", [3, 0, 2];
     /// Whether the L2 cache is told of last reads.
     EvictionHints: "eviction-hints", [1, 0];
+    /// Which temporaries leave the L2 cache unwritten after their last read: none, those that rows transform, those
+    /// that conversions read as well, or all.
+    Discard: "discard", [3, 0, 1, 2];
     /// The blocks on a multiprocessor, for rows with two sums.
     PairBlocks: "pair-blocks", [3, 2];
     /// The same, for rows with one.
@@ -58,7 +61,7 @@ settings! {
     /// Whether conversions run on tensor cores.
     TensorCores: "tensor-cores", [1, 0];
     /// The warps on a multiprocessor, for conversions.
-    ConvertWarps: "convert-warps", [16, 12, 8];
+    ConvertWarps: "convert-warps", [12, 16, 8];
     /// Whether a conversion's constants are copied to shared memory.
     StagedConstants: "staged-constants", [1, 0];
     /// The registers for a thread's sums and operands in a linear transform.

@@ -37,7 +37,7 @@ struct Form {
 }
 
 impl Encoder<'_> {
-    pub(super) fn convert(&mut self, tasks: &[&ColumnConvert]) -> Jobs {
+    pub(super) fn convert(&mut self, tasks: &[&ColumnConvert], wave: usize) -> Jobs {
         let words = |task: &&ColumnConvert| task.inputs.len() + usize::from(task.conversion.rounding.is_some());
         let quads = tasks.iter().map(words).max().unwrap_or(0).div_ceil(4);
         let form = Form { quads, tensor_cores: self.tuning[Setting::TensorCores] == 1 };
@@ -53,8 +53,11 @@ impl Encoder<'_> {
                     Entry([PROGRAM, 4 * table.start as u32, task.inputs.len() as u32, outputs.len() as u32]),
                     Entry::words(task.conversion.rounding.is_some().into(), 0),
                 ];
+                // The jobs of one task all read its inputs.
+                let reach = if task.outputs.len() <= MAX_OUTPUTS { 2 } else { u32::MAX };
+                let read = |limb| self.disposing(self.limb(limb), limb, wave, reach);
                 for input in &task.inputs {
-                    job.extend([self.limb(input.limb), self.optional(input.addend.map(|(limb, _)| limb))]);
+                    job.extend([read(input.limb), input.addend.map(|(limb, _)| read(limb)).unwrap_or_default()]);
                 }
                 let padded = start..outputs.end.next_multiple_of(4);
                 job.extend(padded.map(|output| self.optional(task.outputs.get(output).copied())));

@@ -27,6 +27,9 @@ pub(crate) const FIRST_INPUT: u32 = 4;
 /// The shared memory that the driver adds to every block's.
 const RESERVED_SHARED_BYTES: usize = 1024;
 
+/// The bit of an operand's access that lets a kernel discard it.
+const DISPOSABLE: u32 = 1 << 31;
+
 /// The most jobs in a grid.
 const MAX_JOBS: usize = 65_535;
 
@@ -170,7 +173,7 @@ impl Encoder<'_> {
         match launch.tasks[0] {
             Work::Rows(_) => self.rows(tasks!(launch, Work::Rows), launch.wave),
             Work::Columns(_) => self.columns(tasks!(launch, Work::Columns)),
-            Work::Convert(_) => self.convert(tasks!(launch, Work::Convert)),
+            Work::Convert(_) => self.convert(tasks!(launch, Work::Convert), launch.wave),
             Work::Matrix(_) => self.matrix(tasks!(launch, Work::Matrix)),
         }
     }
@@ -206,6 +209,13 @@ impl Encoder<'_> {
         let shift = self.schedule.info(operand.limb).shift;
         self.limb(operand.limb)
             .with(operand.galois.exponent() | u32::from(last_read && shift == 0) << 18 | shift << 24, 0)
+    }
+
+    /// Marks a limb as of no use once `wave` has read it, if that is so and the tuning's `Discard` is at least `reach`.
+    fn disposing(&self, mut entry: Entry, limb: Limb, wave: usize, reach: u32) -> Entry {
+        let last = self.schedule.life(limb).ends_with_one_read(wave) && entry.0[0] == WORK_SPACE;
+        entry.0[2] |= u32::from(last && self.tuning[Setting::Discard] >= reach) * DISPOSABLE;
+        entry
     }
 
     fn twiddles(&self, prime: PrimeIndex, direction: Direction) -> Entry {

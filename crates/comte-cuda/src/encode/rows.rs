@@ -7,7 +7,7 @@ use comte_math::Modulus;
 use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows};
 use comte_plan::{Direction, Operand};
 
-use super::{Encoder, Entry, Jobs};
+use super::{DISPOSABLE, Encoder, Entry, Jobs};
 use crate::kernel::Family;
 use crate::tuning::Setting;
 
@@ -113,8 +113,16 @@ impl Encoder<'_> {
             job.push(self.optional(result.inverse));
         }
         job.resize(6, Entry::default());
-        let operand =
-            |operand: Operand| self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
+        let written = rows.results.iter().flat_map(|result| [result.output, result.inverse]).flatten();
+        let overwritten: Vec<_> = written.map(|limb| self.schedule.place(limb)).collect();
+        let read = |operand: Operand, transformed: bool| {
+            let entry = self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
+            match overwritten.contains(&self.schedule.place(operand.limb)) {
+                true => entry,
+                false => self.disposing(entry, operand.limb, wave, if transformed { 1 } else { 3 }),
+            }
+        };
+        let operand = |operand| read(operand, false);
         job.push(
             terms.iter().find(|(term, _)| term.forward).map(|(term, _)| operand(term.operand)).unwrap_or_default(),
         );
@@ -124,11 +132,15 @@ impl Encoder<'_> {
             let flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE + targets;
             let factors = twin.map_or(term.factors(), |twin| [Some(twin.operand), None]);
             let [first, second] = factors.map(|factor| factor.map(operand).unwrap_or_default());
-            job.extend([
-                operand(term.operand).with_b(flags),
+            let entries = [
+                read(term.operand, term.forward).with_b(flags),
                 first.with_b(scale),
                 second.with_b(q.shoup_quotient(scale)),
-            ]);
+            ];
+            if entries[usize::from(term.forward)..].iter().any(|entry| entry.0[2] & DISPOSABLE != 0) {
+                job[2] = job[2].with_b(1);
+            }
+            job.extend(entries);
         }
         job
     }

@@ -55,15 +55,20 @@ impl Device for Host {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Option<Address>> {
-        let mut chunks = vec![RUBBISH; bytes.div_ceil(16) as usize + 2];
-        let address = chunks[1..].as_mut_ptr() as Address;
+        let mut chunks = vec![RUBBISH; bytes.div_ceil(16) as usize + 2 + 7];
+        let address = (chunks[1..].as_mut_ptr() as Address).next_multiple_of(128);
         lock(&self.memory).insert(address, chunks);
         Ok(Some(address))
     }
 
     fn free(&self, address: Address) {
         let chunks = lock(&self.memory).remove(&address).expect("a live allocation");
-        assert_eq!([chunks[0], chunks[chunks.len() - 1]], [RUBBISH; 2], "a kernel wrote beyond a buffer");
+        let start = (address - chunks.as_ptr() as Address) as usize / 16;
+        assert_eq!(
+            [chunks[start - 1], chunks[start + chunks.len() - 9]],
+            [RUBBISH; 2],
+            "a kernel wrote beyond a buffer"
+        );
     }
 
     fn write(&self, address: Address, words: &[u32]) -> Result<()> {

@@ -60,6 +60,7 @@ macro_rules! on_both {
 on_both! {
     random_plans_match_the_reference,
     every_ring_degree_matches_the_reference,
+    products_on_a_long_chain_match_the_reference,
     conversions_of_every_size_match_the_reference,
     linear_transforms_of_every_shape_match_the_reference,
     no_pass_or_setting_changes_a_residue,
@@ -108,6 +109,20 @@ fn every_ring_degree_matches_the_reference(target: &Target) {
     for log_degree in 12..=17 {
         assert_eq!(mixture(log_degree).check(&cuda), Ok(()), "degree 2^{log_degree}");
     }
+}
+
+/// Only where there are many are a product's sums carried past its division by P.
+fn products_on_a_long_chain_match_the_reference(target: &Target) {
+    let mut generator = Generator::new(ring(12, 44), 0);
+    for _ in 0..2 {
+        let input = generator.ciphertext(22);
+        let output = generator.multiply(&input, &input, Switching { auxiliary: 22, digit: 22 }, 0, 1);
+        generator.output(&output);
+    }
+    let case = generator.finish();
+    let schedule = Schedule::new(&case.plan, Passes::default(), Schedule::WAVE_BYTES);
+    assert_eq!(schedule.launches.last().map(|launch| launch.tasks.len()), Some(2 * 21));
+    assert_eq!(case.check(&target.cuda()), Ok(()));
 }
 
 fn conversions_of_every_size_match_the_reference(target: &Target) {
