@@ -26,7 +26,8 @@ impl Costs<'_> {
     pub(crate) fn switching_work(limbs: usize, auxiliary: usize, digits: usize) -> f64 {
         let (limbs, auxiliary, digits) = (limbs as f64, auxiliary as f64, digits as f64);
         let extended = limbs + auxiliary;
-        let conversion = |inputs: f64, outputs: f64| (inputs + outputs) * MEMORY + inputs * outputs * CONVERSION_PRODUCT;
+        let conversion =
+            |inputs: f64, outputs: f64| (inputs + outputs) * MEMORY + inputs * outputs * CONVERSION_PRODUCT;
         let raise = limbs * HALF_TRANSFORM + digits * conversion(limbs / digits, extended - limbs / digits);
         let transforms = digits * extended - limbs + 2.0 * auxiliary;
         let key_product = (transforms * HALF_TRANSFORM).max((3.0 * digits + 2.0) * extended * MEMORY);

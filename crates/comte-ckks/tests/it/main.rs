@@ -2,6 +2,7 @@
 
 mod backends;
 mod bootstrap;
+mod costs;
 mod keys;
 mod operations;
 
