@@ -13,7 +13,7 @@ use crate::show;
 pub struct ModelArgs {
     /// The ONNX model
     pub model: PathBuf,
-    /// Typical inputs, from which ranges and polynomials are chosen. Any kind of file that INPUT can be
+    /// Typical inputs, from which ranges and polynomials are chosen. A .npy file, a table, or a folder of pictures
     #[arg(long, value_name = "SAMPLES", required_unless_present = "bounds")]
     pub calibrate: Option<PathBuf>,
     /// The least and greatest input value, before normalisation. Without samples, a deep model needs far more levels

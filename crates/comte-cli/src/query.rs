@@ -65,6 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
     let samples = args.samples.read(spec)?;
     let folder = KeyFolder::new(&args.keys);
     let client = folder.open_or_generate(spec)?;
+    // Keys of another secret would be found out only after their upload.
     spec.check_key_file(&folder.evaluation, Some(&client.encrypt(&samples[0])?))?;
     let upload = || {
         let _spinner = show::progress("sending the evaluation keys", None);

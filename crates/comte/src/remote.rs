@@ -291,7 +291,9 @@ impl Link {
     }
 
     fn broken(&self, error: impl std::fmt::Display) -> Error {
-        self.error(format!("the exchange failed ({error}); check the address, and that the server is running"))
+        self.error(format!(
+            "the exchange failed ({error}); check the address, that the server is running, and any certificate"
+        ))
     }
 
     fn error(&self, message: String) -> Error {

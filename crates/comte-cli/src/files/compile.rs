@@ -16,8 +16,9 @@ pub struct Args {
     /// Where to write the compiled model. The client part goes beside it, with the extension .client
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    #[command(flatten)]
-    reading: InputArgs,
+    /// The numbers in the samples' file, or in a tensor of the model
+    #[arg(long, value_name = "N", default_value_t = InputArgs::default().max_elements, help_heading = "Limits")]
+    max_elements: usize,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -25,7 +26,7 @@ pub fn run(args: &Args) -> Result<()> {
     let [model, client] = paths.each_ref().map(|path| path.display());
     ensure!(paths[0] != paths[1], "{client} is the name of the client part; give -o a name that ends in .comte");
     paths.iter().try_for_each(|path| output::check_path(path, &args.model.files()))?;
-    let loaded = args.model.load(&args.reading)?;
+    let loaded = args.model.load(&InputArgs { max_elements: args.max_elements, ..InputArgs::default() })?;
     let program = loaded.compile(None)?.with_columns(loaded.columns)?;
     super::warn_if_insecure(&program.client_spec().parameters());
     let mut files = [NewFile::create(&paths[0], false, false)?, NewFile::create(&paths[1], false, false)?];

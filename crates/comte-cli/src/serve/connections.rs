@@ -1,6 +1,7 @@
 //! Accepts connections, drops those that stall, and stops cleanly.
 
 use std::io;
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 
@@ -17,6 +18,8 @@ use crate::show;
 
 /// After a failure to accept, such as for want of file handles.
 const PAUSE: Duration = Duration::from_millis(100);
+/// How long a finished connection waits for its client to close it.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves until a signal, then until the requests under way are answered or a second signal comes.
 pub fn serve(listener: std::net::TcpListener, router: Router, most: usize, timeout: Duration) -> io::Result<()> {
@@ -45,7 +48,7 @@ async fn accept(listener: TcpListener, router: Router, open: &GracefulShutdown, 
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(timeout);
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, spare)) = listener.accept().await.and_then(|(stream, _)| doubled(stream)) else {
             tokio::time::sleep(PAUSE).await;
             continue;
         };
@@ -57,8 +60,28 @@ async fn accept(listener: TcpListener, router: Router, open: &GracefulShutdown, 
         tokio::spawn(async move {
             // A connection's failure concerns its client alone.
             let _ = connection.await;
+            let _ = tokio::time::timeout(LINGER, linger(spare)).await;
             drop(place);
         });
+    }
+}
+
+fn doubled(stream: TcpStream) -> io::Result<(TcpStream, std::net::TcpStream)> {
+    let spare = stream.into_std()?;
+    Ok((TcpStream::from_std(spare.try_clone()?)?, spare))
+}
+
+/// Discards what a client still sends. Closing at once would reset the connection, and a client or a proxy in the
+/// middle of a refused body would never read the refusal.
+async fn linger(stream: std::net::TcpStream) -> io::Result<()> {
+    stream.shutdown(Shutdown::Write)?;
+    let (stream, mut discarded) = (TcpStream::from_std(stream)?, vec![0; 1 << 16]);
+    loop {
+        stream.readable().await?;
+        if stream.try_read(&mut discarded).map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |n| n == 0) {
+            return Ok(());
+        }
+        tokio::task::yield_now().await;
     }
 }
 

@@ -95,6 +95,9 @@ pub fn router(service: Service) -> Router {
         .route("/v1/keys/{id}", head(find_keys).put(upload_keys).delete(delete_keys))
         .route("/v1/keys/{id}/run", post(run))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such route; check the address"))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see the Allow header")
+        })
         .layer(from_fn_with_state(service.clone(), admit))
         .with_state(service)
 }

@@ -49,6 +49,22 @@ fn a_model_runs_on_a_server_that_is_given_no_secret_key() {
 }
 
 #[test]
+fn inspect_holds_cheddars_parameter_files_to_the_security_bound() {
+    let place = Place::new();
+    let primes = |low: u32, count| comte_math::primes::between(14, low, 1 << 31).take(count).collect::<Vec<_>>();
+    for log_degree in [13, 14] {
+        let file = serde_json::json!({
+            "log_degree": log_degree, "log_default_scale": 40, "level_config": [[0, 2], [3, 0], [1, 4]],
+            "terminal_primes": primes(32_000_000, 4), "main_primes": primes(1 << 30, 3),
+            "auxiliary_primes": primes(2_100_000_000, 1),
+        });
+        place.write(&format!("{log_degree}.json"), file.to_string());
+    }
+    place.fails("inspect 13.json", "128-bit security allows 214");
+    assert!(place.succeeds("inspect 14.json").contains("security    128 bits"));
+}
+
+#[test]
 fn each_wrong_file_has_its_own_error_and_leaves_no_output() {
     let place = Place::small();
     let other = program(2.0, Options::new().insecure_ring(8));

@@ -8,7 +8,7 @@ use std::thread;
 use comte::{Client, ErrorKind, KeyId, Options, Remote};
 
 use super::running::Running;
-use super::{Place, assert_close, contains, expected, sample, secret_part};
+use super::{Place, assert_close, contains, demo, expected, sample, secret_part};
 
 /// Passes connections on to a server, and records all that goes to it.
 fn relay(server: &Running) -> (String, Arc<Mutex<Vec<u8>>>) {
@@ -69,6 +69,37 @@ fn a_query_at_secure_parameters_sends_evaluation_keys_once_and_inputs_and_nothin
         }
     }
     assert!(!contains(&sent, secret_part(&place.read("keys/secret.key"))));
+}
+
+#[test]
+fn a_query_matches_columns_by_name_and_checks_every_sample_before_it_makes_keys() {
+    let place = Place::new();
+    let table = |order: &[usize], rows: &[[f64; 64]], separator| {
+        let line =
+            |cell: &dyn Fn(usize) -> String| order.iter().map(|&at| cell(at)).collect::<Vec<_>>().join(separator);
+        let rows = rows.iter().map(|row| line(&|at| row[at].to_string()));
+        [line(&|at| format!("p{at}"))].into_iter().chain(rows).collect::<Vec<_>>().join("\r\n")
+    };
+    let rows = [3, 5, 7].map(|step| std::array::from_fn(|at| (at * step % 17) as f64));
+    let (forwards, backwards): (Vec<_>, Vec<_>) = (0..64).map(|at| (at, 63 - at)).unzip();
+    place.write("clean.csv", table(&forwards, &rows, ","));
+    place.write("turned.csv", format!("\u{feff}Digits\r\n\r\n{}", table(&backwards, &rows, ";")));
+    place.write("bright.csv", table(&forwards, &[rows[0], [255.0; 64]], ","));
+    let compile = format!("compile {} --calibrate clean.csv --divide-by 16 --insecure-ring 9", demo("digits.onnx"));
+    place.fails(&format!("{compile} -o model.client"), "is the name of the client part");
+    place.succeeds(&format!("{compile} -o model.comte"));
+    let server = Running::start(&place, "");
+    let query = |name| format!("query {} {name}.csv --keys keys --allow-insecure -o {name}.json", server.url());
+    place.fails(&query("bright"), "bright.csv, sample 1: input \"pixels\" holds 255");
+    let [clean, turned] = ["clean", "turned"].map(|name| {
+        place.succeeds(&query(name));
+        place.json(&format!("{name}.json")).concat()
+    });
+    assert_close(&turned, &clean, 0.01);
+    place.succeeds("keygen model.client -o others");
+    place.write("keys/eval.keys", place.read("others/eval.keys"));
+    place.fails(&query("clean"), "the keys differ");
+    assert_eq!(server.metric("stored_key_sets"), 1.0);
 }
 
 fn check_request(remote: &Remote, client: &Client, keys: &KeyId, seed: u64) {

@@ -89,6 +89,17 @@ fn bad_uploads_and_requests_replace_nothing_and_leave_nothing() {
     assert!(!server.ask("GET /metrics", "").1.contains(&mine[9..17]));
 }
 
+/// A proxy does this, and so does a client without `Expect: 100-continue`.
+#[test]
+fn a_client_that_sends_its_whole_body_before_it_reads_still_gets_the_refusal() {
+    let (place, body) = (Place::small(), vec![0; 16 << 20]);
+    let server = Running::start(&place, "");
+    let mut request = server.begin("POST /v1/keys/0/run", &format!("Content-Length: {}\r\n", body.len()));
+    request.write_all(&body).unwrap();
+    assert_answer(answer(request), 404, "upload them");
+    assert_answer(server.ask("GET /v1/keys/0", ""), 405, "allow: HEAD,PUT,DELETE");
+}
+
 #[test]
 fn a_full_disk_or_a_kill_in_the_middle_of_an_upload_leaves_nothing() {
     let place = Place::small();
