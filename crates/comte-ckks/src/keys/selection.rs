@@ -10,6 +10,8 @@ use crate::{Parameters, Result};
 
 /// How much slower than its own best key a level may switch, in order to share the key of higher levels.
 const SHARING_TOLERANCE: f64 = 1.1;
+/// The same where that saves a key and there is no bootstrap, since making and sending a key takes far longer than using it.
+const LEVELED_TOLERANCE: f64 = 1.5;
 
 /// Keys for these uses, each over no more primes than its levels need.
 ///
@@ -24,7 +26,7 @@ pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> R
             KeyKind::ToSparse | KeyKind::FromSparse(_) => false,
         };
         let class = || uses.iter().filter(|(kind, _)| shares_bands(*kind));
-        for (levels, gadget) in bands(parameters, class().map(|&(_, level)| level).collect())? {
+        for (levels, gadget) in bands(parameters, &class().copied().collect::<Vec<_>>())? {
             let mut windows: BTreeMap<KeyKind, Window> = BTreeMap::new();
             for &(kind, level) in class().filter(|(_, level)| levels.contains(level)) {
                 let window = parameters.window(level);
@@ -46,17 +48,24 @@ pub fn for_all_levels(parameters: &Parameters, kind: KeyKind) -> Result<KeySpec>
     Ok(KeySpec { kind, gadget: Gadget::best(parameters, parameters.windows_between(Level::BASE, parameters.top()))? })
 }
 
-fn bands(parameters: &Parameters, levels: BTreeSet<Level>) -> Result<Vec<(Vec<Level>, Gadget)>> {
+fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)]) -> Result<Vec<(Vec<Level>, Gadget)>> {
     let mut bands: Vec<(Vec<Level>, Gadget)> = Vec::new();
     let mut best_work = BTreeMap::new();
-    for level in levels.into_iter().rev() {
+    let kinds = |levels: &[Level]| -> BTreeSet<KeyKind> {
+        uses.iter().filter(|(_, level)| levels.contains(level)).map(|&(kind, _)| kind).collect()
+    };
+    for level in uses.iter().map(|&(_, level)| level).collect::<BTreeSet<_>>().into_iter().rev() {
+        let saves = parameters.recipe().is_none()
+            && bands.last().is_some_and(|(members, _)| !kinds(members).is_disjoint(&kinds(&[level])));
+        let tolerance = if saves { LEVELED_TOLERANCE } else { SHARING_TOLERANCE };
         let own = Gadget::best(parameters, parameters.window(level))?;
         best_work.insert(level, own.work());
         if let Some((members, gadget)) = bands.last_mut()
             && let Ok(wider) = Gadget::best(parameters, gadget.window().union(own.window()))
-            && members.iter().chain([&level]).all(|member| {
-                wider.restrict(parameters.window(*member)).work() <= SHARING_TOLERANCE * best_work[member]
-            })
+            && members
+                .iter()
+                .chain([&level])
+                .all(|member| wider.restrict(parameters.window(*member)).work() <= tolerance * best_work[member])
         {
             members.push(level);
             *gadget = wider;
