@@ -87,6 +87,14 @@ impl Values {
         (0..self.stored().len().max(other.stored().len())).map(|e| f(self.at(e), other.at(e))).collect()
     }
 
+    /// The numbers for `count` tensors, one after another.
+    pub fn repeated(&self, count: usize) -> Self {
+        match self {
+            Self::Uniform(_) => self.clone(),
+            Self::Each(values) => Self::Each(values.repeat(count).into()),
+        }
+    }
+
     pub fn magnitude(&self) -> f64 {
         self.stored().iter().fold(0.0, |largest, value| value.abs().max(largest))
     }

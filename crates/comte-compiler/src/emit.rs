@@ -46,15 +46,36 @@ struct Emitter<'a> {
     wires: Vec<Vec<Wire>>,
     /// The bits of a rotate-and-sum that one hoisted key switch covers.
     radix_bits: usize,
+    /// Whether plain values are left out.
+    bare: bool,
 }
 
 pub(crate) fn emit(steps: &Steps, layouts: &[Layout], parameters: &Parameters) -> Circuit {
-    let occupants =
-        layouts.iter().map(|layout| layout.elements().chunks(layout.period).map(Arc::from).collect()).collect();
+    write(steps, layouts, parameters, false)
+}
+
+/// The circuit without its true plain values. It needs the same keys, and is far quicker to write.
+pub(crate) fn outline(steps: &Steps, layouts: &[Layout], parameters: &Parameters) -> Circuit {
+    write(steps, layouts, parameters, true)
+}
+
+fn write(steps: &Steps, layouts: &[Layout], parameters: &Parameters, bare: bool) -> Circuit {
+    let occupants = |layout: &Layout| match bare {
+        true => vec![Arc::from([PAD]); layout.ciphertexts],
+        false => layout.elements().chunks(layout.period).map(Arc::from).collect(),
+    };
+    let occupants = layouts.iter().map(occupants).collect();
     // Two bits at a time are faster but take half as many keys again, which matters unless a bootstrap dwarfs them.
     let radix_bits = if parameters.recipe().is_some() { 2 } else { 1 };
-    let mut emitter =
-        Emitter { circuit: Circuit::default(), steps: &steps.list, layouts, occupants, wires: Vec::new(), radix_bits };
+    let mut emitter = Emitter {
+        circuit: Circuit::default(),
+        steps: &steps.list,
+        layouts,
+        occupants,
+        wires: Vec::new(),
+        radix_bits,
+        bare,
+    };
     // One shape of bootstrap needs one set of keys and diagonals.
     let bootstrapped = steps.list.iter().filter(|step| matches!(step.kind, Kind::Bootstrap(_)));
     let slots = Slots::from_log(bootstrapped.map(|step| layouts[step.layout].period.ilog2()).max().unwrap_or(0));
@@ -112,8 +133,8 @@ impl Emitter<'_> {
             let period = self.layouts[source.layout].period;
             let folds = bits(period.saturating_sub(to.period));
             let after: Vec<i64> = folds.chain(bits(term.route.copied).map(|bit| -bit)).collect();
-            let (before, lookup): (Vec<i64>, _) =
-                (bits(term.route.summed).collect(), Arc::new(Lookup::new(&term.map, source.size())));
+            let before: Vec<i64> = bits(term.route.summed).collect();
+            let lookup = (!self.bare).then(|| Arc::new(Lookup::new(&term.map, source.size())));
             let mut inputs = BTreeMap::new();
             for block in &term.route.blocks {
                 let input = self.wires[term.source][block.input];
@@ -126,7 +147,7 @@ impl Emitter<'_> {
                         part.wires.push((factor, if rotation == 0 { input } else { self.circuit.push(rotate, level) }));
                     }
                 } else {
-                    part.matrices.push((input, self.matrix(step, term, block, &lookup)));
+                    part.matrices.push((input, self.matrix(step, term, block, lookup.as_ref())));
                 }
             }
         }
@@ -155,8 +176,9 @@ impl Emitter<'_> {
         outputs.into_iter().enumerate().map(output).collect()
     }
 
-    fn matrix(&self, step: &Step, term: &Term, block: &Block, lookup: &Arc<Lookup>) -> Matrix {
+    fn matrix(&self, step: &Step, term: &Term, block: &Block, lookup: Option<&Arc<Lookup>>) -> Matrix {
         let diagonal = |&rotation: &i64| {
+            let Some(lookup) = lookup else { return (rotation, Plain::Constant(1.0)) };
             let inputs = self.occupants[self.steps[term.source].layout][block.input].clone();
             let (outputs, lookup) = (self.occupants[step.layout][block.output].clone(), lookup.clone());
             let (summed, copied) = (term.route.summed, term.route.copied);

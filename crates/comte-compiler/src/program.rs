@@ -8,12 +8,12 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
-use crate::batch::{Batch, LANES, interleave, sample};
+use crate::batch::{LANES, interleave, sample};
 use crate::emit::emit;
 use crate::error::Result;
 use crate::pack::Layout;
 use crate::report::Report;
-use crate::simulate::{Noise, simulate};
+use crate::simulate::{Noise, Source, simulate};
 use crate::spec::{ClientSpec, InputSpec};
 use crate::step::{Kind, Steps};
 
@@ -72,20 +72,21 @@ impl Program {
     /// The outputs for each sample, with modelled noise if `parameters` are given, or why it would fail.
     pub fn simulate(&self, parameters: Option<&Parameters>, samples: &[Vec<Array>]) -> Vec<Result<Vec<Array>>> {
         let noise = parameters
-            .map_or_else(Noise::default, |parameters| Noise::new(&self.steps, &self.layouts, parameters, true));
+            .map_or_else(Noise::default, |parameters| Noise::new(&self.steps, &self.layouts, parameters, &Source::ALL));
         let batch = |(seed, samples): (usize, &[Vec<Array>])| {
             let checked: Vec<_> =
                 samples.iter().map(|sample| InputSpec::normalise_all(&self.spec.inputs, sample)).collect();
             let Some(spare) = checked.iter().flatten().next() else {
                 return checked.into_iter().map(|refused| refused.map(|_| Vec::new())).collect();
             };
-            let input = |(index, argument): (usize, &crate::spec::Packed)| {
+            let input = |index: usize| {
+                let argument = &self.spec.arguments[index];
                 let lanes: Vec<&[f64]> =
                     checked.iter().map(|sample| &sample.as_ref().unwrap_or(spare)[index][..]).collect();
                 interleave(&lanes).into_iter().map(|values| values.map(|value| argument.scaling.slot(value))).collect()
             };
-            let inputs: Vec<Batch> = self.spec.arguments.iter().enumerate().map(input).collect();
-            let outcome = simulate(&self.steps, &noise, &inputs, !(seed as u64), |_, _| ());
+
+            let outcome = simulate(&self.steps, &noise, input, !(seed as u64), |_, _| ());
             let finish = |(lane, (checked, failure)): (usize, (Result<_>, Option<_>))| {
                 checked.and(failure.map_or(Ok(()), Err))?;
                 self.spec.finish(&outcome.results.iter().map(|result| sample(result, lane)).collect::<Vec<_>>())

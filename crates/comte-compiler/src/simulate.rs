@@ -18,6 +18,20 @@ use crate::step::{Kind, Polynomial, Step, Steps, Term};
 /// this, which is well within the modulus of any level.
 pub(crate) const OVERFLOW: f64 = 8.0;
 
+/// A cause of error beyond the approximations.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    /// Encryption, rescaling and key switching.
+    Rounding,
+    Bootstrap,
+    /// The bootstrap's sine, which is not quite a straight line.
+    Curvature,
+}
+
+impl Source {
+    pub const ALL: [Self; 3] = [Self::Rounding, Self::Bootstrap, Self::Curvature];
+}
+
 /// The noise in one simulation.
 #[derive(Clone, Default)]
 pub(crate) struct Noise {
@@ -28,14 +42,14 @@ pub(crate) struct Noise {
 }
 
 impl Noise {
-    /// With `bootstraps` unset, they are taken as exact.
-    pub fn new(steps: &Steps, layouts: &[Layout], parameters: &Parameters, bootstraps: bool) -> Self {
+    pub fn new(steps: &Steps, layouts: &[Layout], parameters: &Parameters, sources: &[Source]) -> Self {
         let model = parameters.noise();
         // Decryption averages the copies of a short vector, and with them whatever noise acted linearly.
         let steep = |step: &Step| matches!(&step.kind, Kind::Polynomial { polynomial, .. } if polynomial.degree() > 63 || polynomial.is_steep());
         let period = layouts.iter().map(|layout| layout.period).max().unwrap_or(1);
         let averaged = parameters.recipe().is_none() && !steps.list.iter().any(steep);
         let share = if averaged { (period as f64 / parameters.slots().count() as f64).sqrt() } else { 1.0 };
+        let share = if sources.contains(&Source::Rounding) { share } else { 0.0 };
         let (rescale, rotation) = (share * model.rescale(), share * model.rotation());
         let variance = |Term { source, map, route }: &Term, to: &Layout| {
             let from = &layouts[steps.list[*source].layout];
@@ -64,13 +78,20 @@ impl Noise {
                     * (4.0 + polynomial.series.iter().map(gain).sum::<f64>() / (4 * polynomial.series.len()) as f64)
                         .sqrt()
             }
-            Kind::Bootstrap(_) => model.bootstrap().filter(|_| bootstraps).unwrap_or(0.0) * step.bootstrap_bound(),
+            Kind::Bootstrap(_) => {
+                model.bootstrap().filter(|_| sources.contains(&Source::Bootstrap)).unwrap_or(0.0)
+                    * step.bootstrap_bound()
+            }
         };
         Self {
             deviations: steps.list.iter().map(deviation).collect(),
             rescale,
-            recipe: parameters.recipe().filter(|_| bootstraps).cloned(),
+            recipe: parameters.recipe().filter(|_| sources.contains(&Source::Curvature)).cloned(),
         }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.recipe.is_none() && self.deviations.iter().all(|&deviation| deviation == 0.0)
     }
 }
 
@@ -102,7 +123,7 @@ pub(crate) struct Outcome {
 pub(crate) fn simulate(
     steps: &Steps,
     noise: &Noise,
-    inputs: &[Batch],
+    input: impl Fn(usize) -> Batch,
     seed: u64,
     amend: impl Fn(usize, &mut Batch),
 ) -> Outcome {
@@ -113,7 +134,7 @@ pub(crate) fn simulate(
     let (mut values, mut counted) = (Vec::<Batch>::with_capacity(steps.list.len()), 0);
     for (index, step) in steps.list.iter().enumerate() {
         let mut value = match &step.kind {
-            Kind::Input(input) => inputs[*input].clone(),
+            Kind::Input(index) => input(*index),
             Kind::Linear { terms, offset } => {
                 let mut sum: Batch = (0..step.size()).map(|e| [offset.at(e); LANES]).collect();
                 terms.iter().for_each(|term| term.map.accumulate(&values[term.source], &mut sum));
@@ -141,7 +162,7 @@ pub(crate) fn simulate(
                 None => values[*input].clone(),
             },
         };
-        if let Some(&deviation) = noise.deviations.get(index) {
+        if let Some(&deviation) = noise.deviations.get(index).filter(|&&deviation| deviation > 0.0) {
             value.iter_mut().zip(draws.run()).for_each(|(value, draw)| add_scaled(value, deviation, draw));
         }
         if !matches!(step.kind, Kind::Bootstrap(_)) {
@@ -150,7 +171,7 @@ pub(crate) fn simulate(
         }
         let bound = step.bound.max(1.0);
         let limit =
-            if matches!(step.kind, Kind::Bootstrap(_)) { 2.0 * step.bootstrap_bound() } else { OVERFLOW * bound };
+            if matches!(step.kind, Kind::Bootstrap(_)) { 1.25 * step.bootstrap_bound() } else { OVERFLOW * bound };
         check(&value, limit, &mut failures, |element, value| {
             let (times, at) = (Figure(value.abs() / bound), coordinates(&step.shape, element));
             format!("{} reaches {times} times the range that it was compiled for, at {at:?}", step.name)

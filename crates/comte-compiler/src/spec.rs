@@ -102,13 +102,10 @@ impl InputSpec {
         Interval::of([self.bounds.low, self.bounds.high].map(|x| self.factor.at(element) * x + self.offset.at(element)))
     }
 
-    /// Checks and normalises an array. Leading axes of length 1 may be added or left out.
+    /// Checks and normalises an array.
     fn normalise(&self, array: &Array) -> Result<Vec<f64>> {
         let (name, bounds) = (&self.name, self.bounds);
-        let trimmed = |shape: &[usize]| shape.iter().copied().skip_while(|&length| length == 1).collect::<Vec<_>>();
-        if trimmed(array.shape()) != trimmed(&self.shape) {
-            return Err(invalid!("input {name:?} has shape {:?}; the model takes {:?}", array.shape(), self.shape));
-        }
+        check_shape(name, &self.shape, array)?;
         let element = |(element, &value): (usize, &f64)| {
             let (at, inside) = (|| coordinates(array.shape(), element), value.max(bounds.low).min(bounds.high));
             if !value.is_finite() {
@@ -131,12 +128,29 @@ impl InputSpec {
 
     /// Checks and normalises one array for each input.
     pub(crate) fn normalise_all(inputs: &[Self], arrays: &[Array]) -> Result<Vec<Vec<f64>>> {
-        if arrays.len() != inputs.len() {
-            let names: Vec<&str> = inputs.iter().map(|input| input.name.as_str()).collect();
-            return Err(invalid!("{} arrays were given; the model takes one for each of {names:?}", arrays.len()));
-        }
+        check_count(inputs.iter().map(|input| &input.name), arrays)?;
         inputs.iter().zip(arrays).map(|(input, array)| input.normalise(array)).collect()
     }
+}
+
+pub(crate) fn check_count<'a>(inputs: impl ExactSizeIterator<Item = &'a String>, arrays: &[Array]) -> Result<()> {
+    if arrays.len() == inputs.len() {
+        return Ok(());
+    }
+    Err(invalid!(
+        "{} arrays were given; the model takes one for each of {:?}",
+        arrays.len(),
+        inputs.collect::<Vec<_>>()
+    ))
+}
+
+/// Leading axes of length 1 may be added or left out.
+pub(crate) fn check_shape(name: &str, shape: &[usize], array: &Array) -> Result<()> {
+    let trimmed = |shape: &[usize]| shape.iter().copied().skip_while(|&length| length == 1).collect::<Vec<_>>();
+    if trimmed(array.shape()) == trimmed(shape) {
+        return Ok(());
+    }
+    Err(invalid!("input {name:?} has shape {:?}; the model takes {shape:?}", array.shape()))
 }
 
 /// How one output is made from a decrypted result.

@@ -1,5 +1,7 @@
 //! The range of every tensor: interval arithmetic from the inputs' bounds, narrowed by calibration where there is any.
 
+use std::cell::Cell;
+
 use super::{Calibration, Interval};
 use crate::batch::expiries;
 use crate::error::{Error, Result};
@@ -12,6 +14,11 @@ const SLACK: f64 = 1.0 / 64.0;
 
 /// The most that a margin on a function's argument may multiply the size of its result.
 const GROWTH: f64 = 32.0;
+
+/// A range seen on samples is not believed if it is below this share of what independent operands would give. Terms
+/// that cancel on the samples, as in the mean of a centred column, need not cancel on other data, and their noise
+/// never does.
+const CANCELLED: f64 = 1.0 / 1024.0;
 
 /// No range may be larger than this, so that products of scales stay finite.
 const LARGEST: f64 = 1e150;
@@ -32,6 +39,7 @@ impl Ranges {
         for (index, node) in graph.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
             let each = |f: &dyn Fn(usize) -> Interval| (0..node.size()).map(f).collect::<Vec<_>>();
             let mut limits = calibration.map_or(Interval::ALL, |calibration| calibration.expected[index]);
+            let independent = Cell::new(0f64);
             let intervals = match &node.op {
                 Op::Input(input) => {
                     limits = Interval::ALL;
@@ -39,13 +47,15 @@ impl Ranges {
                 }
                 Op::Constant(array) => each(&|e| Interval::around(array.data()[e], 0.0)),
                 Op::Affine { terms, offset } => each(&|row| {
-                    let (mut centre, mut radius) = (offset.at(row), 0.0);
+                    let (mut centre, mut radius, mut squares) = (offset.at(row), 0.0, 0.0);
                     for (source, map) in terms {
                         map.row(row, |column, weight| {
                             centre += weight * elements[source.0][column].centre();
-                            radius += weight.abs() * elements[source.0][column].radius();
+                            let spread = weight.abs() * elements[source.0][column].radius();
+                            (radius, squares) = (radius + spread, squares + spread * spread);
                         });
                     }
+                    independent.set(independent.get().max(squares));
                     Interval::around(centre, radius)
                 }),
                 Op::Product(a, b) if a == b => each(&|e| elements[a.0][e].squared()),
@@ -58,17 +68,26 @@ impl Ranges {
                     vec![image(function, range.within(domain)); node.size()]
                 }
                 Op::Known(input, fact) => {
-                    let fact = match *fact {
-                        Fact::Within(low, high) => Interval::new(low, high),
-                        Fact::Between(a, b) => graph.hull(a, &ranges.values).union(graph.hull(b, &ranges.values)),
-                        Fact::Shifted(low, high) => {
+                    let (fact, margin) = match *fact {
+                        Fact::Within(low, high) => (Interval::new(low, high), 0.0),
+                        Fact::Between(a, b) => {
+                            (graph.hull(a, &ranges.values).union(graph.hull(b, &ranges.values)), 0.0)
+                        }
+                        Fact::Shifted { low, high, by } => {
                             limits = Interval::ALL;
-                            Interval::new(low, high)
+                            (Interval::new(low, high), by)
                         }
                     };
-                    each(&|e| elements[input.0][e].within(fact))
+                    each(&|e| elements[input.0][e].widened(margin).within(fact))
                 }
             };
+            let spread = match node.op {
+                Op::Affine { .. } => independent.get().sqrt(),
+                _ => intervals.iter().map(|interval| interval.radius()).fold(0.0, f64::max),
+            };
+            if limits.magnitude() < CANCELLED * spread {
+                limits = limits.widened(spread);
+            }
             elements[index] = intervals.into_iter().map(|interval| interval.within(limits)).collect();
             ranges.values[index] = elements[index].iter().copied().fold(Interval::EMPTY, Interval::union);
             if ranges.values[index].magnitude() > LARGEST {

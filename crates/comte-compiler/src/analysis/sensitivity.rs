@@ -11,6 +11,9 @@ use crate::graph::{Graph, Op};
 /// For each node, the root mean square error of the outputs, in units of their `tolerances`, for each unit of its own.
 pub(crate) fn sensitivities(graph: &Graph, inputs: &[Batch], ranges: &Ranges, tolerances: &[f64]) -> Vec<f64> {
     let count = graph.nodes.len();
+    if graph.nodes.iter().all(|node| !matches!(node.op, Op::Apply { .. })) {
+        return vec![0.0; count];
+    }
     let mut needed = vec![false; count];
     for node in graph.nodes.iter().filter(|node| matches!(node.op, Op::Product(..) | Op::Apply { .. })) {
         node.operands().into_iter().for_each(|operand| needed[operand] = true);

@@ -32,8 +32,8 @@ impl<'a> Approximator<'a> {
         Self { ladders }
     }
 
-    /// The cheapest choice within `budget`, or the best there is.
-    pub fn choose(&mut self, budget: f64) -> Choice {
+    /// The best choice at the least depth that meets `budget`, or the best there is.
+    pub fn shallowest(&mut self, budget: f64) -> Choice {
         // A function whose error is below this share needs no better one, however deep the others go.
         let negligible = budget / (4.0 * (self.ladders.len() as f64).sqrt());
         let mut rungs = Vec::new();
@@ -44,6 +44,12 @@ impl<'a> Approximator<'a> {
                 break;
             }
         }
+        Choice { error: self.variance(&rungs).sqrt(), rungs }
+    }
+
+    /// A choice with as many degrees lowered as `budget` allows.
+    pub fn relaxed(&self, choice: &Choice, budget: f64) -> Choice {
+        let mut rungs = choice.rungs.clone();
         let mut spare = budget * budget - self.variance(&rungs);
         loop {
             let step_down = |(function, &rung): (usize, &usize)| {

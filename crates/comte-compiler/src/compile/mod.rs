@@ -4,13 +4,13 @@
 //! Last, the scale and the bootstrap's precision rise from their cheapest until a simulation with noise meets it.
 
 mod parameters;
+mod precision;
 mod trial;
 
 use comte_ckks::Level;
-use comte_ckks::bootstrap::BootstrapRequest;
 use rayon::prelude::*;
 
-use self::parameters::{Candidate, Chooser};
+use self::parameters::Candidate;
 use self::trial::{Errors, Trial};
 use crate::analysis::{Calibration, Ranges, Samples, sensitivities};
 use crate::approximate::{Approximator, Choice, Ladder};
@@ -30,14 +30,11 @@ use crate::spec::{ClientSpec, InputSpec, OutputSpec, Packed};
 const APPROXIMATION_SHARE: f64 = 0.85;
 
 /// The first guess at the expected error over its root mean square.
-const PEAK_RATIO: f64 = 12.0;
+const PEAK_RATIO: f64 = 16.0;
 
 /// The most batches that a candidate is tried on, and the work, in multiplications, that random ones may take.
 const TRIAL_BATCHES: usize = 32;
 const RANDOM_WORK: usize = 1 << 24;
-
-const SCALES: [u32; 5] = [30, 35, 40, 45, 50];
-const PRECISIONS: std::ops::RangeInclusive<u32> = 10..=24;
 
 /// A target that the user did not set may be missed by this factor, if no parameters do better.
 const DEFAULT_LENIENCE: f64 = 8.0;
@@ -60,34 +57,54 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Program> {
         .filter_map(|node| Some((Ladder::new(graph, node, &ranges, calibration.as_ref(), options)?, weights[node])));
     let search = Search { graph, options, ranges: &ranges, trial: &trial };
     let (lowered, excess) = search.approximate(Approximator::new(ladders.collect()))?;
-    let (candidate, errors) = search.parameters(&lowered, excess)?;
+    let (candidate, errors) = search.precision(&lowered, excess)?;
     assemble(graph, options, inputs, &lowered, candidate, errors)
 }
 
 /// What the samples show, if there are any, and batches to measure errors on. Where the samples are many enough for
 /// polynomials to be fitted to them, a quarter is held out for that.
 fn calibrate(graph: &Graph, inputs: &[InputSpec], options: &Options) -> Result<(Option<Calibration>, Vec<Vec<Batch>>)> {
-    let entries = |node: &crate::graph::Node| match &node.op {
-        Op::Affine { terms, .. } => terms.iter().map(|term| term.1.entries()).sum(),
-        Op::Apply { .. } => 32 * node.size(),
-        _ => node.size(),
-    };
-    let affordable = (RANDOM_WORK / graph.nodes.iter().map(entries).sum::<usize>()).clamp(2, TRIAL_BATCHES);
     if options.samples.is_empty() {
-        return Ok((None, Samples::random(inputs, affordable * LANES).batches));
+        return Ok((None, Samples::random(inputs, affordable_batches(graph).max(2) * LANES).batches));
     }
     let normalise = |(index, sample): (usize, &Vec<Array>)| {
         InputSpec::normalise_all(inputs, sample).map_err(|error| error.within(&format!("calibration sample {index}")))
     };
     let normalised: Vec<_> = options.samples.par_iter().enumerate().map(normalise).collect();
-    let samples = Samples::new(&normalised.into_iter().collect::<Result<Vec<_>>>()?);
+    let mut samples = Samples::new(&normalised.into_iter().collect::<Result<Vec<_>>>()?);
     let count = samples.batches.len();
     let fitting = if samples.count >= 2 * LANES { count - count.div_ceil(4).min(TRIAL_BATCHES) } else { 0 };
     let calibration = Calibration::new(graph, &samples, fitting)?;
-    // A few samples are tried several times, under different noise.
-    let batches =
-        samples.batches[fitting..].iter().cycle().take((count - fitting).max(affordable.min(4))).cloned().collect();
-    Ok((Some(calibration), batches))
+    Ok((Some(calibration), samples.batches.split_off(fitting)))
+}
+
+/// How many batches can be simulated in a moment.
+fn affordable_batches(graph: &Graph) -> usize {
+    let work = |node: &crate::graph::Node| match &node.op {
+        Op::Affine { terms, .. } => terms.iter().map(|term| term.1.entries()).sum(),
+        Op::Apply { .. } => 32 * node.size(),
+        _ => node.size(),
+    };
+    (RANDOM_WORK / graph.nodes.iter().map(work).sum::<usize>()).min(TRIAL_BATCHES)
+}
+
+/// A choice of approximations, tried without noise.
+struct Attempt {
+    choice: Choice,
+    lowered: Lowered,
+    errors: Errors,
+    excess: f64,
+}
+
+impl Attempt {
+    fn passes(&self) -> bool {
+        self.excess <= APPROXIMATION_SHARE
+    }
+
+    /// The predicted error at which the measured one should just pass.
+    fn budget(&self) -> f64 {
+        self.choice.error * (APPROXIMATION_SHARE / self.excess).clamp(1.0 / 16.0, 16.0)
+    }
 }
 
 struct Search<'a> {
@@ -104,82 +121,49 @@ impl Search<'_> {
 
     /// The steps with the cheapest approximations that suffice, and the share of the target that their error takes.
     fn approximate(&self, mut approximator: Approximator) -> Result<(Lowered, f64)> {
-        let mut tried: Vec<(Choice, Lowered, Errors, f64)> = Vec::new();
-        let mut budget = APPROXIMATION_SHARE / PEAK_RATIO;
-        for _ in 0..12 {
-            let choice = approximator.choose(budget);
-            if tried.iter().any(|earlier| earlier.0 == choice) {
-                break;
-            }
+        let attempt = |approximator: &Approximator, choice: Choice| {
             let lowered = lower(self.graph, self.ranges, &approximator.chosen(&choice).collect());
             let errors = self.trial.measure(&lowered, &lowered.steps, &Noise::default());
-            let (excess, first) = (self.trial.excess(&errors), tried.is_empty());
-            // Only a first guess that was far too careful is worth relaxing.
-            let done = excess <= APPROXIMATION_SHARE && !(first && excess < APPROXIMATION_SHARE / 1.5);
-            budget = choice.error * (0.85 * APPROXIMATION_SHARE / excess).clamp(1.0 / 16.0, 16.0);
-            tried.push((choice, lowered, errors, excess));
-            if done {
+            Attempt { excess: self.trial.excess(&errors), choice, lowered, errors }
+        };
+        let choice = approximator.shallowest(APPROXIMATION_SHARE / PEAK_RATIO);
+        let mut best = attempt(&approximator, choice);
+        let mut budget = best.budget();
+        for _ in 0..12 {
+            let choice = approximator.shallowest(budget);
+            // Errors rarely add up as predicted, so the budget follows what was measured, in either direction.
+            if choice == best.choice && (best.passes() || budget < 1e-3 * best.choice.error) {
+                break;
+            } else if choice == best.choice {
+                budget /= 4.0;
+                continue;
+            }
+            let other = attempt(&approximator, choice);
+            if best.passes() && !other.passes() {
+                break;
+            }
+            let settled = other.passes() && (!best.passes() || other.choice.error <= best.choice.error);
+            (budget, best) = (other.budget(), other);
+            if settled {
                 break;
             }
         }
-        let passing = tried.iter().rposition(|attempt| attempt.3 <= APPROXIMATION_SHARE);
-        let closest = (0..tried.len()).min_by(|&a, &b| tried[a].3.total_cmp(&tried[b].3));
-        let (choice, lowered, errors, excess) = tried.swap_remove(passing.or(closest).unwrap_or(0));
-        if excess > self.lenience() {
-            let culprit = approximator.worst(&choice).map_or("rounding".into(), |node| self.graph.describe(node));
-            return Err(self.shortfall(errors, &format!("the best polynomial for {culprit}")));
-        }
-        Ok((lowered, excess))
-    }
-
-    /// The cheapest parameters under which noise keeps the error within the target, and that error.
-    fn parameters(&self, lowered: &Lowered, approximation: f64) -> Result<(Candidate, Vec<f64>)> {
-        let mut chooser = Chooser::new(&lowered.steps, self.options);
-        // Where the approximations alone miss the target, noise may add a little to their error.
-        let allowed = if approximation > APPROXIMATION_SHARE {
-            (approximation / APPROXIMATION_SHARE).min(self.lenience())
-        } else {
-            1.0
-        };
-        let (mut scale, mut precision) = (0, *PRECISIONS.start());
-        let mut closest: Option<(Candidate, Errors, f64)> = None;
-        while scale < SCALES.len() {
-            let candidate = match chooser.best(SCALES[scale], &BootstrapRequest::with_precision(precision)) {
-                Ok(candidate) => candidate,
-                Err(error) if closest.is_none() => return Err(error),
-                Err(_) => {
-                    scale += 1;
-                    continue;
-                }
-            };
-            let measure = |bootstraps| {
-                let noise = Noise::new(&candidate.steps, &candidate.layouts, &candidate.parameters, bootstraps);
-                self.trial.measure(lowered, &candidate.steps, &noise)
-            };
-            let errors = measure(true);
-            let excess = self.trial.excess(&errors);
-            if excess <= allowed {
-                return Ok((candidate, errors?));
-            }
-            // Bootstraps are to blame if the error is well within the target without their noise.
-            let improvable = candidate.parameters.recipe().is_some() && precision < *PRECISIONS.end();
-            let rest = if improvable { self.trial.excess(&measure(false)) } else { f64::INFINITY };
-            if rest <= 0.97 * allowed && precision + 14 < SCALES[scale] + 3 {
-                let needed = ((excess * excess - rest * rest) / (allowed * allowed - rest * rest)).log2() / 2.0;
-                precision = (precision + needed.ceil().clamp(1.0, 4.0) as u32).min(*PRECISIONS.end());
-            } else {
-                scale += 1;
-            }
-            if closest.as_ref().is_none_or(|closest| excess < closest.2) {
-                closest = Some((candidate, errors, excess));
+        // Whatever is left of the target goes on lower degrees.
+        let spare = if best.passes() { 0.9 * best.budget() - best.choice.error } else { 0.0 };
+        for share in [1.0, 0.4] {
+            let choice = approximator.relaxed(&best.choice, best.choice.error + share * spare.max(0.0));
+            if let Some(relaxed) =
+                (choice != best.choice).then(|| attempt(&approximator, choice)).filter(Attempt::passes)
+            {
+                best = relaxed;
+                break;
             }
         }
-        match closest {
-            Some((candidate, Ok(errors), excess)) if excess <= self.lenience() => Ok((candidate, errors)),
-            closest => {
-                Err(self.shortfall(closest.map_or(Ok(Vec::new()), |closest| closest.1), "the least noisy parameters"))
-            }
+        if best.excess >= self.lenience() {
+            let culprit = approximator.worst(&best.choice).map_or("rounding".into(), |node| self.graph.describe(node));
+            return Err(self.shortfall(best.errors, &format!("the best polynomial for {culprit}")));
         }
+        Ok((best.lowered, best.excess))
     }
 
     fn shortfall(&self, errors: Errors, best: &str) -> Error {

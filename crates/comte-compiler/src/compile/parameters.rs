@@ -1,18 +1,20 @@
 //! Chooses the ring and the length of the chain, for a given scale and bootstrap.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use comte_ckks::bootstrap::BootstrapRequest;
-use comte_ckks::{Parameters, Request, Security};
+use comte_ckks::circuit::Split;
+use comte_ckks::{Level, Parameters, Request, Security};
 use rayon::prelude::*;
 
-use crate::emit::emit;
+use crate::emit::outline;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::pack::{Layout, pack};
 use crate::schedule::Scheduler;
-use crate::step::Steps;
+use crate::step::{Kind, Steps};
 
 /// The rings that are tried, and the smallest in which a bootstrap is.
 const RINGS: std::ops::RangeInclusive<u32> = 12..=17;
@@ -21,6 +23,9 @@ const SMALLEST_BOOTSTRAPPED: u32 = 15;
 /// The most levels between bootstraps that are tried.
 const LONGEST_CHAIN: usize = 32;
 
+/// An insecure ring has no bound on its modulus, but beyond this many bits a bootstrap is faster.
+const INSECURE_CHAIN_BITS: usize = 1200;
+
 /// A ring whose modulus leaves little room for P needs many digits. If that makes its keys this many times as large as
 /// the next ring's, the next ring is both smaller and faster.
 const CRAMPED: f64 = 1.5;
@@ -28,6 +33,9 @@ const CRAMPED: f64 = 1.5;
 /// A longer chain needs fewer bootstraps but larger keys, which every client must make and send. It is taken only
 /// while they stay within this many bytes.
 const KEY_BUDGET: f64 = 2.4e9;
+
+/// Within that budget, keys of twice the size must save this factor in time.
+const KEY_PRICE: f64 = 1.1;
 
 /// Steps with everything decided.
 #[derive(Clone)]
@@ -105,6 +113,9 @@ impl<'a> Chooser<'a> {
     }
 
     fn leveled(&mut self, ring: u32, scale_bits: u32) -> Option<Candidate> {
+        if self.options.insecure && self.steps.depth() * scale_bits as usize > INSECURE_CHAIN_BITS {
+            return None;
+        }
         // Packing takes time, so first see whether even the hoped-for depth fits.
         self.generate(&self.request(ring, scale_bits, self.steps.depth(), None))?;
         let depth = self.packing(ring).0.depth();
@@ -121,12 +132,15 @@ impl<'a> Chooser<'a> {
         let depths = shortest.depth..=longest.min(packing.0.depth());
         let mut candidates: Vec<Candidate> = depths.into_par_iter().filter_map(candidate).collect();
         candidates.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let limit = 2.0 * candidates.first()?.seconds;
+        let limit = 1.6 * candidates.first()?.seconds;
         candidates.retain(|candidate| candidate.seconds <= limit);
-        let sizes: Vec<f64> = candidates.par_iter().map(key_bytes).collect();
-        let smallest = sizes.iter().copied().fold(f64::INFINITY, f64::min);
         let budget = self.options.memory_limit.map_or(KEY_BUDGET, |limit| KEY_BUDGET.min(limit as f64 / 5.0));
-        candidates.into_iter().zip(sizes).find(|(_, size)| *size <= budget.max(1.1 * smallest)).map(|fit| fit.0)
+        let sized: Vec<(f64, Candidate)> = candidates.into_par_iter().map(|c| (key_bytes(&c), c)).collect();
+        let price = |(bytes, candidate): &(f64, Candidate)| {
+            (*bytes > budget, candidate.seconds * if *bytes > budget { *bytes } else { KEY_PRICE.powf(bytes.log2()) })
+        };
+        let cheapest = sized.into_iter().min_by(|a, b| price(a).partial_cmp(&price(b)).unwrap_or(Ordering::Equal));
+        cheapest.map(|cheapest| cheapest.1)
     }
 }
 
@@ -138,16 +152,16 @@ fn schedule((steps, layouts): &(Steps, Arc<Vec<Layout>>), parameters: Arc<Parame
 impl Candidate {
     /// Divides each matrix into baby and giant steps, now that its level is known.
     pub fn split(&mut self) {
-        let parameters = &self.parameters;
-        self.steps.list.par_iter_mut().for_each(|step| {
-            let crate::step::Kind::Linear { terms, .. } = &mut step.kind else { return };
-            let mut splits = HashMap::new();
+        let mut alike: HashMap<(usize, Vec<i64>), Vec<&mut Split>> = HashMap::new();
+        for step in &mut self.steps.list {
+            let Kind::Linear { terms, .. } = &mut step.kind else { continue };
             for block in terms.iter_mut().filter(|term| !term.route.whole).flat_map(|term| &mut term.route.blocks) {
-                let choose = || {
-                    comte_ckks::circuit::Split::choose(parameters, comte_ckks::Level(step.level + 1), &block.rotations)
-                };
-                block.split = *splits.entry(block.rotations.clone()).or_insert_with(choose);
+                alike.entry((step.level + 1, block.rotations.clone())).or_default().push(&mut block.split);
             }
+        }
+        alike.into_par_iter().for_each(|((level, rotations), splits)| {
+            let chosen = Split::choose(&self.parameters, Level(level), &rotations);
+            splits.into_iter().for_each(|split| *split = chosen);
         });
     }
 }
@@ -156,6 +170,6 @@ fn key_bytes(candidate: &Candidate) -> f64 {
     let mut candidate = candidate.clone();
     candidate.split();
     let Candidate { parameters, steps, layouts, .. } = &candidate;
-    let keys = emit(steps, layouts, parameters).keys(parameters);
+    let keys = outline(steps, layouts, parameters).keys(parameters);
     keys.map_or(f64::INFINITY, |keys| keys.iter().map(|key| key.stored_bytes(parameters) as f64).sum())
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use crate::analysis::Interval;
-use crate::batch::{Batch, lanes};
+use crate::batch::{Batch, LANES, Lanes, lanes};
 use crate::error::{Error, Result};
 use crate::function::Function;
 use crate::graph::{Graph, Op};
@@ -17,11 +17,17 @@ use crate::step::Steps;
 /// The expected error is this many times the worst one seen, since other inputs will find worse.
 const SAFETY: f64 = 2.0;
 
-/// The default target, as a share of each output's largest size: for a network whose kinks are fitted to samples, for
-/// other programs with kinks or steps, and for smooth ones.
-const NETWORK_SHARE: f64 = 1.0 / 16.0;
+/// The default target, as a share of each output's largest size: the least and the most for a network whose kinks are
+/// fitted to samples, for other programs with kinks or steps, and for smooth ones.
+const NETWORK_SHARES: (f64, f64) = (1.0 / 256.0, 1.0 / 16.0);
 const KINKED_SHARE: f64 = 1e-3;
 const SMOOTH_SHARE: f64 = 1e-4;
+
+/// Between those limits, class scores may be off by this share of a narrow lead. About one top class in 1,000 changes.
+const LEAD_SHARE: f64 = 0.25;
+
+/// The batches that a quick measure takes.
+const QUICK_BATCHES: usize = 4;
 
 struct Case {
     inputs: Vec<Batch>,
@@ -33,6 +39,8 @@ struct Case {
 pub(super) struct Trial<'a> {
     graph: &'a Graph,
     cases: Vec<Case>,
+    /// A few samples are tried several times, under different noise.
+    least_runs: usize,
     /// The error that each output may have.
     pub targets: Vec<f64>,
 }
@@ -57,13 +65,7 @@ impl<'a> Trial<'a> {
         };
         let cases: Vec<Case> = batches.into_par_iter().map(case).collect();
         let kinked = !signs.is_empty() || functions().any(|(function, _)| function.kinks().is_some());
-        let share = if fitted_to_samples {
-            NETWORK_SHARE
-        } else if kinked {
-            KINKED_SHARE
-        } else {
-            SMOOTH_SHARE
-        };
+        let share = if kinked { KINKED_SHARE } else { SMOOTH_SHARE };
         let target = |(index, output): (usize, &crate::Output)| {
             let seen = Interval::of(cases.iter().flat_map(|case| case.outputs[index].as_flattened()).copied());
             if !seen.is_finite() {
@@ -74,10 +76,14 @@ impl<'a> Trial<'a> {
             }
             let size =
                 [seen.radius_about(seen.useful_offset()), 1.0].into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
-            Ok(options.target_error.unwrap_or(share * size))
+            let for_network = || {
+                let lead = narrow_lead(graph.shape(output.value), cases.iter().map(|case| &case.outputs[index]));
+                (LEAD_SHARE * lead).clamp(NETWORK_SHARES.0 * size, NETWORK_SHARES.1 * size)
+            };
+            Ok(options.target_error.unwrap_or_else(|| if fitted_to_samples { for_network() } else { share * size }))
         };
         let targets = graph.outputs().iter().enumerate().map(target).collect::<Result<_>>()?;
-        Ok(Self { graph, cases, targets })
+        Ok(Self { graph, cases, least_runs: super::affordable_batches(graph), targets })
     }
 
     pub fn first_batch(&self) -> &[Batch] {
@@ -86,31 +92,57 @@ impl<'a> Trial<'a> {
 
     /// `steps` are those of `lowered`, perhaps with bootstraps.
     pub fn measure(&self, lowered: &Lowered, steps: &Steps, noise: &Noise) -> Errors {
-        let case = |(seed, case): (usize, &Case)| {
-            let slots = |(batch, scaling): (&Batch, &crate::spec::Scaling)| {
-                batch.iter().map(|x| x.map(|x| scaling.slot(x))).collect()
-            };
-            let inputs: Vec<Batch> = case.inputs.iter().zip(&lowered.inputs).map(slots).collect();
-            // What a sign does within its gap is not promised, so it is not held against the program.
-            let settle_ties = |step: usize, values: &mut Batch| {
-                for sign in lowered.signs.iter().filter(|sign| sign.step == step) {
-                    for (value, x) in values.iter_mut().zip(&case.arguments[&sign.argument]) {
-                        *value = lanes(|l| if x[l].abs() < sign.gap { Function::Sign.at(x[l]) } else { value[l] });
-                    }
-                }
-            };
-            let outcome = simulate(steps, noise, &inputs, seed as u64, settle_ties);
-            outcome.failures.into_iter().flatten().next().map_or(Ok(()), Err)?;
-            let error = |(output, exact): (&crate::Output, &Batch)| {
-                let result = lowered.result_of(output);
-                let values =
-                    outcome.results[result].as_flattened().iter().map(|&slot| lowered.results[result].1.value(slot));
-                SAFETY * Interval::of(values.zip(exact.as_flattened()).map(|(value, exact)| value - exact)).magnitude()
-            };
-            Ok(self.graph.outputs().iter().zip(&case.outputs).map(error).collect())
+        let runs = if noise.is_silent() { self.cases.len() } else { self.cases.len().max(self.least_runs) };
+        let run = |run: usize| {
+            let case = &self.cases[run % self.cases.len()];
+            Ok(errors(&self.simulate(case, lowered, steps, noise, run)?, &case.outputs))
         };
-        let worse = |a: Vec<f64>, b: Vec<f64>| Ok(a.iter().zip(b).map(|(a, b)| a.max(b)).collect());
-        self.cases.par_iter().enumerate().map(case).try_reduce(|| vec![0.0; self.targets.len()], worse)
+        (0..runs).into_par_iter().map(run).try_reduce(|| vec![0.0; self.targets.len()], |a, b| Ok(worse(&a, &b)))
+    }
+
+    /// A quick measure of how far each noise moves the outputs, as a share of their targets.
+    pub fn disturbances<const N: usize>(&self, lowered: &Lowered, steps: &Steps, noises: [Noise; N]) -> [f64; N] {
+        let case = |(seed, case): (usize, &Case)| {
+            let quiet = self.simulate(case, lowered, steps, &Noise::default(), seed);
+            let moved = |noise: &Noise| {
+                Ok(errors(&self.simulate(case, lowered, steps, noise, seed)?, quiet.as_ref().map_err(Error::clone)?))
+            };
+            let excess = |noise: &Noise| if noise.is_silent() { 0.0 } else { self.excess(&moved(noise)) };
+            let excesses: Vec<f64> = noises.par_iter().map(excess).collect();
+            std::array::from_fn(|source| excesses[source])
+        };
+        let worst = |a: [f64; N], b: [f64; N]| std::array::from_fn(|source| a[source].max(b[source]));
+        self.cases.par_iter().take(QUICK_BATCHES).enumerate().map(case).reduce(|| [0.0; N], worst)
+    }
+
+    fn simulate(
+        &self,
+        case: &Case,
+        lowered: &Lowered,
+        steps: &Steps,
+        noise: &Noise,
+        seed: usize,
+    ) -> Result<Vec<Batch>> {
+        let input =
+            |input: usize| case.inputs[input].iter().map(|x| x.map(|x| lowered.inputs[input].slot(x))).collect();
+        // What a sign does within its gap is not promised, so it is not held against the program.
+        let settle_ties = |step: usize, values: &mut Batch| {
+            for sign in lowered.signs.iter().filter(|sign| sign.step == step) {
+                for (value, x) in values.iter_mut().zip(&case.arguments[&sign.argument]) {
+                    *value = lanes(|l| if x[l].abs() < sign.gap { Function::Sign.at(x[l]) } else { value[l] });
+                }
+            }
+        };
+        let outcome = simulate(steps, noise, input, seed as u64, settle_ties);
+        outcome.failures.into_iter().flatten().next().map_or(Ok(()), Err)?;
+        let output = |output: &crate::Output| {
+            let result = lowered.result_of(output);
+            outcome.results[result]
+                .iter()
+                .map(|slots| slots.map(|slot| lowered.results[result].1.value(slot)))
+                .collect()
+        };
+        Ok(self.graph.outputs().iter().map(output).collect())
     }
 
     /// The worst ratio of error to target.
@@ -120,4 +152,32 @@ impl<'a> Trial<'a> {
         };
         errors.as_ref().map_or(f64::INFINITY, ratios)
     }
+}
+
+/// The lead of the highest score over the next that nine rows in ten exceed. Zero unless the shape is that of scores.
+fn narrow_lead<'a>(shape: &[usize], batches: impl Iterator<Item = &'a Batch>) -> f64 {
+    let classes = match shape {
+        [classes @ (2..)] | [_, classes @ (2..)] | [_, classes @ (2..), 1, 1] => *classes,
+        _ => return 0.0,
+    };
+    let lead = |row: &[Lanes], lane: usize| {
+        let two_best = |(best, next): (f64, f64), score: f64| (best.max(score), next.max(best.min(score)));
+        let (best, next) = row.iter().map(|scores| scores[lane]).fold((f64::MIN, f64::MIN), two_best);
+        best - next
+    };
+    let rows = batches.flat_map(|batch| batch.chunks(classes));
+    let mut leads: Vec<f64> = rows.flat_map(|row| (0..LANES).map(move |lane| lead(row, lane))).collect();
+    leads.sort_by(f64::total_cmp);
+    leads[leads.len() / 10]
+}
+
+fn errors(found: &[Batch], exact: &[Batch]) -> Vec<f64> {
+    let error = |(found, exact): (&Batch, &Batch)| {
+        SAFETY * Interval::of(found.as_flattened().iter().zip(exact.as_flattened()).map(|(a, b)| a - b)).magnitude()
+    };
+    found.iter().zip(exact).map(error).collect()
+}
+
+fn worse(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a.max(*b)).collect()
 }

@@ -1,28 +1,41 @@
 //! Exact evaluation on plain numbers: the reference for calibration and for every measure of error.
 
+use rayon::prelude::*;
+
 use super::{Graph, Node, Op, Value};
 use crate::array::Array;
 use crate::batch::{Batch, LANES, Lanes, expiries, interleave, lanes, sample};
-use crate::error::{Result, invalid};
+use crate::error::Result;
 use crate::finish::Finish;
+use crate::spec::{check_count, check_shape};
 
 impl Graph {
     /// The exact results for one plain array for each input.
     pub fn evaluate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        if inputs.len() != self.inputs.len() {
-            return Err(invalid!("{} inputs were given; the model takes {}", inputs.len(), self.inputs.len()));
+        Ok(self.evaluate_many(&[inputs.to_vec()])?.swap_remove(0))
+    }
+
+    /// The same for each of many samples, in parallel.
+    pub fn evaluate_many(&self, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
+        for arrays in samples {
+            check_count(self.inputs.iter().map(|input| &input.name), arrays)?;
+            self.inputs
+                .iter()
+                .zip(arrays)
+                .try_for_each(|(input, array)| check_shape(&input.name, self.shape(input.value), array))?;
         }
-        for (input, array) in self.inputs.iter().zip(inputs) {
-            if array.shape() != self.shape(input.value) {
-                let (name, shape) = (&input.name, self.shape(input.value));
-                return Err(invalid!("input {name:?} has shape {:?}; the model takes {shape:?}", array.shape()));
-            }
-        }
-        let batches: Vec<Batch> = inputs.iter().map(|array| interleave(&[array.data()])).collect();
-        let finish = |(output, batch): (&super::Output, Batch)| {
-            Finish::apply_all(&output.finish, Array::new(self.shape(output.value), sample(&batch, 0))?)
+        let batch = |samples: &[Vec<Array>]| {
+            let input =
+                |input: usize| interleave(&samples.iter().map(|arrays| arrays[input].data()).collect::<Vec<_>>());
+            let results = self.run(&(0..self.inputs.len()).map(input).collect::<Vec<_>>(), |_, _| ());
+            let finish = |lane: usize, output: &super::Output, batch: &Batch| {
+                Finish::apply_all(&output.finish, Array::new(self.shape(output.value), sample(batch, lane))?)
+            };
+            let outputs =
+                |lane| self.outputs.iter().zip(&results).map(|(output, batch)| finish(lane, output, batch)).collect();
+            (0..samples.len()).map(outputs).collect::<Vec<_>>()
         };
-        self.outputs.iter().zip(self.run(&batches, |_, _| ())).map(finish).collect()
+        samples.par_chunks(LANES).flat_map_iter(batch).collect()
     }
 
     /// Whether each node contributes to a result.

@@ -5,6 +5,7 @@
 //! is not a constant depends on an encrypted input.
 
 mod arithmetic;
+mod batched;
 mod evaluate;
 mod layers;
 mod order;
@@ -71,8 +72,8 @@ pub(crate) enum Op {
 pub(crate) enum Fact {
     /// Every element lies in this interval.
     Within(f64, f64),
-    /// The same, but the encrypted value may differ from the exact one, so samples do not narrow this interval.
-    Shifted(f64, f64),
+    /// The same, but the encrypted value may differ from the exact one by `by`, whatever the samples show.
+    Shifted { low: f64, high: f64, by: f64 },
     /// Every element lies between the same elements of these tensors.
     Between(Value, Value),
 }
@@ -233,7 +234,12 @@ impl Graph {
             Op::Product(..) => "product".into(),
             _ => "tensor".into(),
         };
-        if name.is_empty() { format!("the {kind} of shape {shape:?}") } else { format!("the {kind} in {name:?}") }
+        match &**name {
+            "" => format!("the {kind} of shape {shape:?}"),
+            // An importer has quoted the model's own words already.
+            _ if name.contains('"') && !name.contains(char::is_control) => format!("the {kind} in {name}"),
+            _ => format!("the {kind} in {name:?}"),
+        }
     }
 
     fn known(&mut self, x: Value, fact: Fact) -> Result<Value> {

@@ -52,18 +52,20 @@ impl Graph {
         self.sub(shifted, log)
     }
 
-    /// Sorts along an axis, smallest first, with a bitonic network whose comparators all point one way. Such a network
-    /// sorts any length, since absent elements at the end count as infinite and never move.
+    /// Sorts along an axis, smallest first, with a bitonic network. Each stage compares elements a fixed distance
+    /// apart, which takes two rotations. Blocks are sorted up and down in turn, and the last always up: absent elements
+    /// at the end then count as infinite and never move, so any length works.
     pub fn sort(&mut self, mut x: Value, axis: usize) -> Result<Value> {
         let (_, length, _) = around(self.shape(x), axis)?;
         let mut shape = vec![1; self.shape(x).len()];
         shape[axis] = length;
-        for run in 0..length.next_power_of_two().ilog2() {
-            for flip in std::iter::once((2 << run) - 1).chain((0..run).rev().map(|bit| 1usize << bit)) {
-                let partner = |i: usize| if i ^ flip < length { i ^ flip } else { i };
+        for block in 1..=length.next_power_of_two().ilog2() {
+            let upwards = |i: usize| (i ^ (length - 1)) >> block & 1 == 0;
+            for distance in (0..block).rev().map(|bit| 1usize << bit) {
+                let partner = |i: usize| if i ^ distance < length { i ^ distance } else { i };
                 let other = self.along(x, axis, length, |i| Some(partner(i)))?;
-                let sides: Vec<f64> = (0..length).map(|i| if i < partner(i) { -0.5 } else { 0.5 }).collect();
-                let sides = self.constant(Array::new(&shape, sides)?);
+                let side = |i: usize| if (i < partner(i)) == upwards(i) { -0.5 } else { 0.5 };
+                let sides = self.constant(Array::new(&shape, (0..length).map(side).collect::<Vec<_>>())?);
                 x = self.order(x, other, sides, None)?;
             }
         }
@@ -94,11 +96,15 @@ impl Graph {
         let tolerance = SOFTMAX_SHIFT_ERROR / f64::from(length.next_power_of_two().ilog2().max(1));
         let largest = self.reduce(x, &[axis], true, |graph, rows| graph.tournament(rows, Some(tolerance)))?;
         let shifted = self.sub(x, largest)?;
-        let shifted = self.known(shifted, Fact::Shifted(f64::NEG_INFINITY, SOFTMAX_SHIFT_ERROR))?;
+        let shifted = self.known(
+            shifted,
+            Fact::Shifted { low: f64::NEG_INFINITY, high: SOFTMAX_SHIFT_ERROR, by: SOFTMAX_SHIFT_ERROR },
+        )?;
         let exponentials = self.apply(Function::Exp, shifted)?;
         let sum = self.sum(exponentials, &[axis], true)?;
         let slack = SOFTMAX_SHIFT_ERROR.exp();
-        Ok((shifted, exponentials, self.known(sum, Fact::Shifted(1.0 / slack, length as f64 * slack))?))
+        let fact = Fact::Shifted { low: 1.0 / slack, high: length as f64 * slack, by: length as f64 * (slack - 1.0) };
+        Ok((shifted, exponentials, self.known(sum, fact)?))
     }
 
     fn extreme(&mut self, a: Value, b: Value, largest: bool) -> Result<Value> {

@@ -145,6 +145,25 @@ impl Map {
         self.select(&Selection::diagonal(self.rows(), scale.clone()))
     }
 
+    /// The same map on each of `count` tensors of `columns` elements.
+    pub fn repeated(&self, count: usize, columns: usize) -> Self {
+        match self {
+            Self::Select(selection) => Self::Select(selection.repeated(count, columns)),
+            Self::Sparse(sparse) => Sparse::collect(count * sparse.rows(), |row, entries| {
+                let start = row / sparse.rows() * columns;
+                entries.extend(sparse.row(row % sparse.rows()).map(|(column, weight)| (start + column, weight)));
+            }),
+            Self::Convolve { before, convolution, after } => Self::Convolve {
+                before: before.repeated(count, columns),
+                convolution: Arc::new(Convolution {
+                    batch: count * convolution.batch,
+                    ..Convolution::clone(convolution)
+                }),
+                after: after.repeated(count, convolution.rows()),
+            },
+        }
+    }
+
     /// The one map that does `inner` and then this, unless it would be much larger than the two.
     pub fn after(&self, inner: &Self) -> Option<Self> {
         match (self, inner) {

@@ -52,6 +52,12 @@ impl Selection {
         Self::new((0..self.rows).map(column).collect(), (0..self.rows).map(scale).collect())
     }
 
+    pub fn repeated(&self, count: usize, columns: usize) -> Self {
+        let column =
+            |row: usize| self.source(row % self.rows).map_or(PAD, |column| (row / self.rows * columns + column) as u32);
+        Self::new((0..count * self.rows).map(column).collect(), self.scale.repeated(count))
+    }
+
     pub fn is_injective(&self) -> bool {
         let mut columns: Vec<usize> = (0..self.rows).filter_map(|row| self.source(row)).collect();
         columns.sort_unstable();

@@ -70,11 +70,13 @@ impl Layout {
         let sizes = std::iter::successors(Some(anchors.len().next_power_of_two()), |size| Some(2 * size));
         let widest = (2 * anchors.len()).next_power_of_two().max(source.capacity().next_power_of_two());
         let sizes = sizes.take_while(|&size| size <= widest);
-        sizes
-            .filter_map(|size| place(&anchors, first, size))
-            .take(2)
-            .map(|positions| Self::new(positions, slots))
-            .collect()
+        let mut layouts: Vec<Self> =
+            sizes.filter_map(|size| place(&anchors, first, size)).take(2).map(|at| Self::new(at, slots)).collect();
+        // What is left of several ciphertexts after a sum can stay in its slots, and interleave in one.
+        if source.ciphertexts > 1 && anchors.len() <= slots {
+            layouts.extend(place(&anchors, first, slots).map(|at| Self::new(at, slots)));
+        }
+        layouts
     }
 
     /// The slots in one period of all its ciphertexts.

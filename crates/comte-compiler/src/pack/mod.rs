@@ -19,10 +19,19 @@ use crate::step::{Kind, Step, Steps, Term};
 const CIPHERTEXT_COST: f64 = 12.0;
 const PERIOD_COST: f64 = 0.6;
 
+/// The deepest program that is expected to need no bootstrap.
+const LEVELED: usize = 24;
+
 /// Sets the steps' layouts and routes for ciphertexts of `slots` slots, and returns the layouts.
 pub(crate) fn pack(steps: &mut Steps, slots: usize) -> Vec<Layout> {
     let classes = classes(&steps.list);
-    let packer = Packer { steps: &steps.list, classes: &classes, clean: cleanliness(&steps.list), slots };
+    let packer = Packer {
+        steps: &steps.list,
+        classes: &classes,
+        clean: cleanliness(&steps.list),
+        weights: weights(steps),
+        slots,
+    };
     let inputs = |order| {
         let inputs = steps.list.iter().take_while(|step| matches!(step.kind, Kind::Input(_)));
         inputs.map(|step| Layout::ordered(&step.shape, order, slots)).collect::<Vec<_>>()
@@ -60,6 +69,7 @@ struct Packer<'a> {
     steps: &'a [Step],
     classes: &'a [usize],
     clean: Vec<bool>,
+    weights: Vec<f64>,
     slots: usize,
 }
 
@@ -88,7 +98,7 @@ impl Packer<'_> {
             let priced = candidates.into_iter().map(|layout| (routes(&layout), layout));
             let best = priced.min_by(|a, b| (a.0 + bulk(&a.1)).total_cmp(&(b.0 + bulk(&b.1))));
             if let Some((cost, layout)) = best {
-                total += cost;
+                total += self.weights[index] * cost;
                 layouts[self.classes[index]] = Some(layout);
             }
         }
@@ -116,6 +126,19 @@ impl Packer<'_> {
 
 fn bulk(layout: &Layout) -> f64 {
     CIPHERTEXT_COST * layout.ciphertexts as f64 + PERIOD_COST * f64::from(layout.period.ilog2())
+}
+
+/// The relative price of a rotation in each step. Without bootstraps, its time and its key grow with the levels to come.
+fn weights(steps: &Steps) -> Vec<f64> {
+    let mut heights = vec![0; steps.list.len()];
+    if steps.depth() <= LEVELED {
+        for (index, step) in steps.list.iter().enumerate().rev() {
+            for (operand, levels) in step.operands() {
+                heights[operand] = heights[operand].max(heights[index] + levels);
+            }
+        }
+    }
+    heights.into_iter().map(|height| 1.0 + height as f64).collect()
 }
 
 /// For each step, the first step that must have the same layout.

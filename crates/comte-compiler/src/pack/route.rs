@@ -23,8 +23,9 @@ const FREE_ROTATIONS: usize = 4;
 const LEVEL_COST: f64 = 5.0;
 const DIAGONAL_COST: f64 = 0.03;
 
-/// The entries that a quick survey looks at.
+/// The entries from which diagonals are estimated, and from which masks are guessed.
 const SURVEYED: usize = 1 << 17;
+const GLANCED: usize = 1 << 11;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Route {
@@ -99,20 +100,19 @@ pub(crate) struct Crossing<'a> {
     to: &'a Layout,
     /// Whether the input's empty slots can be summed and moved as zeros.
     clean: bool,
-    /// Rows are visited at this interval. Above 1, the result is only an estimate.
-    stride: usize,
+    /// Whether every row is looked at. If not, the result is only an estimate.
+    exact: bool,
 }
 
 impl<'a> Crossing<'a> {
     pub fn new(map: &'a Map, from: &'a Layout, to: &'a Layout, clean: bool, exact: bool) -> Self {
-        let stride = if exact || matches!(map, Map::Select(_)) { 1 } else { (map.entries() / SURVEYED) | 1 };
-        Self { map, lookup: Lookup::new(map, from.positions.len()), from, to, clean, stride }
+        Self { map, lookup: Lookup::new(map, from.positions.len()), from, to, clean, exact }
     }
 
     pub fn route(&self) -> Route {
         let (inputs, outputs) = (self.from.elements(), self.to.elements());
-        let summed = self.largest_mask(|mask| self.can_sum(mask, &inputs));
-        let copied = self.largest_mask(|mask| self.can_copy(mask, &outputs));
+        let summed = self.largest_mask(|mask, stride| self.can_sum(mask, stride, &inputs));
+        let copied = self.largest_mask(|mask, stride| self.can_copy(mask, stride, &outputs));
         let factored = self.diagonals(summed, copied, &inputs);
         // One or two bits are no cheaper than their diagonals, and add noise.
         if (1..=2).contains(&(summed.count_ones() + copied.count_ones())) {
@@ -122,20 +122,20 @@ impl<'a> Crossing<'a> {
         }
     }
 
-    fn rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.map.rows()).step_by(self.stride)
-    }
-
-    /// Grows a set of bits below both periods for as long as `allowed` holds.
-    fn largest_mask(&self, allowed: impl Fn(usize) -> bool) -> usize {
+    /// Grows a set of bits below both periods for as long as `allowed` holds on the rows at some stride. A few rows
+    /// nearly always give the right answer, which is then checked on all of them.
+    fn largest_mask(&self, allowed: impl Fn(usize, usize) -> bool) -> usize {
         let bits = (0..self.from.period.min(self.to.period).ilog2()).map(|bit| 1 << bit);
-        bits.fold(0, |mask, bit| if allowed(mask | bit) { mask | bit } else { mask })
+        let grow =
+            |stride| bits.clone().fold(0, |mask, bit| if allowed(mask | bit, stride) { mask | bit } else { mask });
+        let guess = grow((self.map.entries() / GLANCED) | 1);
+        if !self.exact || guess == 0 || allowed(guess, 1) { guess } else { grow(1) }
     }
 
     /// Whether each row weighs all the elements of each window alike, and the highest bit joins any two of them.
-    fn can_sum(&self, mask: usize, inputs: &[u32]) -> bool {
+    fn can_sum(&self, mask: usize, stride: usize, inputs: &[u32]) -> bool {
         let mut useful = false;
-        let agrees = self.rows().all(|row| {
+        let agrees = (0..self.map.rows()).step_by(stride).all(|row| {
             let (mut entries, mut covered, mut alike) = (0, 0, true);
             self.map.row(row, |column, weight| {
                 entries += 1;
@@ -157,24 +157,26 @@ impl<'a> Crossing<'a> {
     }
 
     /// Whether every non-zero row has a twin wherever a bit of the mask is flipped.
-    fn can_copy(&self, mask: usize, outputs: &[u32]) -> bool {
-        // Lower bits have been checked already.
-        let bit = 1 << mask.ilog2();
-        self.rows().all(|row| {
+    fn can_copy(&self, mask: usize, stride: usize, outputs: &[u32]) -> bool {
+        let twins = |row: usize, bit: usize| {
             let (twin, mut same) = (outputs[self.to.positions[row] as usize ^ bit], true);
             self.map.row(row, |column, weight| {
                 same = same && twin != PAD && close(self.lookup.entry(twin as usize, column), weight);
             });
             same
-        })
+        };
+        let mut bits = (0..=mask.ilog2()).rev().map(|bit| 1 << bit).filter(|bit| mask & bit != 0);
+        bits.all(|bit| (0..self.map.rows()).step_by(stride).all(|row| twins(row, bit)))
     }
 
     fn diagonals(&self, summed: usize, copied: usize, inputs: &[u32]) -> Route {
         let (from, to) = (self.from, self.to);
         let (cycle, shift) = (from.period.min(to.period), from.period.ilog2());
         let mut rows = vec![Vec::new(); to.ciphertexts];
-        let kept =
-            self.rows().map(|row| (row, to.positions[row] as usize)).filter(|(_, position)| position & copied == 0);
+        let sampled = !self.exact && !matches!(self.map, Map::Select(_));
+        let stride = if sampled { ((self.map.entries() >> copied.count_ones()) / SURVEYED) | 1 } else { 1 };
+        let kept = to.positions.iter().map(|&position| position as usize).enumerate();
+        let kept = kept.filter(|(_, position)| position & copied == 0).step_by(stride);
         kept.for_each(|(row, position)| rows[position / to.period].push((row, position)));
         let mut found: BTreeMap<(usize, usize), Vec<(i64, Tally)>> = BTreeMap::new();
         let (mut tallies, mut touched) = (vec![Tally::default(); from.ciphertexts * cycle], Vec::new());

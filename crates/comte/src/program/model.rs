@@ -49,6 +49,18 @@ impl Model {
         Array::wrap_all(self.0.evaluate(&Array::unwrap_all(inputs)))
     }
 
+    /// The same for each of many samples, in parallel. Eight take as long as one.
+    pub fn evaluate_many(&self, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
+        let samples: Vec<_> = samples.iter().map(|sample| Array::unwrap_all(sample)).collect();
+        self.0.evaluate_many(&samples)?.into_iter().map(|outputs| Array::wrap_all(Ok(outputs))).collect()
+    }
+
+    /// The model for `count` samples at once, which then share ciphertexts and all the work on them. Each input and
+    /// output gains a first axis, or lengthens one of length 1.
+    pub fn batched(&self, count: usize) -> Result<Self> {
+        Ok(Self::from_graph(self.0.batched(count)?))
+    }
+
     /// Chooses the parameters, packing, polynomials, bootstraps and keys, or says why the target cannot be met.
     pub fn compile(&self, options: &Options) -> Result<Program> {
         Program::new(comte_compiler::compile(&self.0, &options.0)?)

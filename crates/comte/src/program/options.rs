@@ -53,7 +53,8 @@ impl Options {
     }
 
     /// The largest absolute error of any output. By default it is a share of each output's size: 1e-4; or 1e-3 with
-    /// kinks or comparisons; or 1/16 for a network whose ReLUs are fitted to samples.
+    /// kinks or comparisons; or 1/256 for a network whose ReLUs are fitted to samples, and up to 1/16 if its outputs
+    /// are class scores whose leader that leaves unchanged.
     pub fn target_error(mut self, error: f64) -> Self {
         self.0.target_error = Some(error);
         self

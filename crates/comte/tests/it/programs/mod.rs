@@ -1,6 +1,13 @@
 //! Compiled programs give NumPy's results under encryption, or a clear refusal.
 
-use comte::{Array, Client, Device, Model, Options, Program, Server, Tensor, Trace, Window};
+mod exports;
+mod functions;
+mod networks;
+mod random_programs;
+mod refusals;
+mod tensors;
+
+use comte::{Array, Client, Device, Model, Options, Program, Server, Tensor, Trace};
 
 pub fn random(rng: &mut fastrand::Rng, shape: &[usize], low: f64, high: f64) -> Array {
     Array::new(shape, (0..shape.iter().product()).map(|_: usize| low + (high - low) * rng.f64()).collect::<Vec<_>>())
@@ -43,24 +50,12 @@ pub fn agree(model: &Model, options: &Options, inputs: &[Array]) -> Program {
     program
 }
 
-#[test]
-fn a_residual_network_runs_with_one_bootstrap_for_each_later_relu() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut weights = |shape: &[usize]| {
-        let size = (4.0 / shape[1..].iter().product::<usize>() as f64).sqrt();
-        random(&mut rng, shape, -size, size)
-    };
-    let same = Window::new().padding(&[(1, 1), (1, 1)]);
-    let model = model(&[1, 3, 8, 8], -1.0, 1.0, |x| {
-        let x = (x.conv(weights(&[4, 3, 3, 3]), &same) + weights(&[4, 1, 1])).relu();
-        let inner = x.conv(weights(&[8, 4, 3, 3]), &same.clone().strides(&[2, 2])).relu();
-        let shortcut = x.conv(weights(&[8, 4, 1, 1]), &Window::new().strides(&[2, 2]));
-        let x = (inner.conv(weights(&[8, 8, 3, 3]), &same) + shortcut).relu();
-        x.mean(&[2, 3]).matmul(weights(&[8, 5]))
-    });
-    let mut samples: Vec<_> = (0..401).map(|_| vec![random(&mut rng, &[1, 3, 8, 8], -1.0, 1.0)]).collect();
-    let input = samples.pop().unwrap();
-    let program =
-        agree(&model, &Options::new().samples(samples).target_error(0.02).max_depth(8).insecure_ring(10), &input);
-    assert!((1..=2).contains(&program.report().bootstraps()), "{program}");
+/// A small ring, of 512 slots.
+pub fn quick() -> Options {
+    Options::new().insecure_ring(10)
+}
+
+/// Evenly spaced values, both ends included.
+pub fn ramp(count: usize, low: f64, high: f64) -> Array {
+    (0..count).map(|i| (low + (high - low) * i as f64 / (count - 1) as f64).min(high)).collect::<Vec<_>>().into()
 }
