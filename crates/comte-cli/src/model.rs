@@ -137,8 +137,13 @@ impl ModelArgs {
 }
 
 impl Loaded {
+    /// A model that takes its inputs as they are.
+    pub fn plain(model: Model, options: Options) -> Self {
+        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None }
+    }
+
     pub fn new(model: Model, options: Options, normalisation: Normalisation) -> Self {
-        Self { model, options, normalisation: Some(normalisation), columns: Vec::new(), max_memory: None }
+        Self { normalisation: Some(normalisation), ..Self::plain(model, options) }
     }
 
     /// Compiles the model to fit the device, if that is known, and shows what it will cost.

@@ -45,6 +45,13 @@ pub struct Agreement {
 }
 
 impl Agreement {
+    /// That of one sample.
+    pub fn of(found: &Array, exact: &Array) -> Self {
+        let mut agreement = Self::default();
+        agreement.add(found, exact);
+        agreement
+    }
+
     pub fn add(&mut self, found: &Array, exact: &Array) {
         let error = found.data().iter().zip(exact.data()).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp);
         let error = error.filter(|error| !error.is_nan()).unwrap_or(f64::INFINITY);

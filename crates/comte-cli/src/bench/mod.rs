@@ -1,9 +1,11 @@
 //! `comte bench`: the Cheddar paper's workloads. Each checks the output of a timed run, and a wrong one gives no figure.
 
 mod bootstrap;
+mod helr;
 mod ops;
 mod record;
 mod resnet20;
+mod sort;
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -13,12 +15,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use comte::ckks::Complex;
-use comte::{Device, Relu};
+use comte::{Array, Device, Relu};
 use comte_cuda::{Cuda, Options};
 use comte_plan::Passes;
 
 pub use self::record::{Record, Timing};
 use crate::device::DeviceArgs;
+use crate::model::Loaded;
+use crate::session::Session;
 use crate::show;
 
 struct Workload {
@@ -42,6 +46,8 @@ const WORKLOADS: &[Workload] = &[
     Workload { name: "ops", parts: ops::PARTS, when: When::Always, run: ops::run },
     Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
     Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
+    Workload { name: "sort", parts: &[], when: When::Always, run: sort::run },
+    Workload { name: "helr", parts: &[], when: When::WithData, run: helr::run },
     Workload {
         name: "resnet20",
         parts: &[],
@@ -158,6 +164,26 @@ impl Bench<'_> {
             timing.profile = cuda.finish_profile()?;
         }
         Ok(timing)
+    }
+
+    /// Compiles a model, makes its keys, and times it on one input. Returns its figure, for one of `parts` equal parts
+    /// of a run, and a timed run's first output.
+    pub fn program(
+        &self,
+        name: &str,
+        loaded: &Loaded,
+        input: &[Array],
+        runs: usize,
+        parts: usize,
+    ) -> Result<(Record, Array)> {
+        let start = Instant::now();
+        let program = loaded.compile(Some(&self.device))?;
+        let Session { client, server } = Session::start(&program, &self.device)?;
+        let input = server.upload(&client.encrypt(input)?)?;
+        let setup_seconds = start.elapsed().as_secs_f64();
+        let (timing, output) = self.time_runs(runs, || Ok(server.evaluate(&input)?))?;
+        let record = Record::of_program(name, timing.per(parts), setup_seconds, &program);
+        Ok((record, client.decrypt(&server.download(&output)?)?.swap_remove(0)))
     }
 
     /// Prints a figure, with the device and its peak memory.
