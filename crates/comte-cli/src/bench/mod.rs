@@ -60,12 +60,13 @@ const WORKLOADS: &[Workload] = &[
         when: When::Named,
         run: |bench| resnet20::run(bench, "resnet20/composite", Relu::Composite),
     },
+    Workload { name: "resnet20/throughput", parts: &[], when: When::Named, run: resnet20::run_side_by_side },
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20 or resnet20/composite
-    /// [default: all but the variants, and those that need data only if it is given]
+    /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20, resnet20/composite or
+    /// resnet20/throughput [default: all but the variants, and those that need data only if it is given]
     #[arg(value_name = "WORKLOAD")]
     names: Vec<String>,
     /// The folder of benchmark data

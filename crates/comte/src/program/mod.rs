@@ -7,6 +7,7 @@ mod model;
 mod options;
 mod report;
 mod server;
+mod widened;
 
 pub use array::Array;
 pub use client::{Client, ClientSpec, Encrypted};

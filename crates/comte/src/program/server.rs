@@ -1,6 +1,7 @@
 //! The side that computes. Nothing here can hold a secret key.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use comte_ckks::keys::{DeviceKeys, KeySetId, check_memory};
 use comte_ckks::{Ciphertext, Level};
 use comte_plan::Buffer;
 
+use super::widened::Widened;
 use super::{ClientSpec, Encrypted, Program};
 use crate::ckks::EvaluationKeys;
 use crate::files::ModelId;
@@ -18,6 +20,7 @@ use crate::{Device, Error, ErrorKind, Result};
 #[derive(Clone)]
 pub struct PreparedProgram {
     circuit: Arc<PreparedCircuit>,
+    widened: Arc<Widened>,
     spec: ClientSpec,
     device: Device,
 }
@@ -26,6 +29,7 @@ pub struct PreparedProgram {
 #[derive(Clone)]
 pub struct Server {
     pub(crate) circuit: Arc<PreparedCircuit>,
+    widened: Arc<Widened>,
     pub(crate) keys: DeviceKeys,
     pub(crate) device: Device,
     model: ModelId,
@@ -50,7 +54,7 @@ impl PreparedProgram {
         let (spec, backend) = (program.spec.clone(), device.backend.clone());
         let circuit = program.inner.circuit(&spec.parameters);
         let circuit = PreparedCircuit::new(&circuit, spec.parameters.clone(), &spec.inner.keys, backend, progress)?;
-        Ok(Self { circuit: Arc::new(circuit), spec, device: device.clone() })
+        Ok(Self { circuit: Arc::new(circuit), widened: Widened::new(program), spec, device: device.clone() })
     }
 
     /// Expands one client's keys onto the device. All the servers made this way share the program.
@@ -65,7 +69,8 @@ impl PreparedProgram {
     }
 
     fn with_keys(&self, keys: DeviceKeys) -> Server {
-        Server { circuit: self.circuit.clone(), keys, device: self.device.clone(), model: self.spec.model }
+        let (circuit, widened) = (self.circuit.clone(), self.widened.clone());
+        Server { circuit, widened, keys, device: self.device.clone(), model: self.spec.model }
     }
 }
 
@@ -106,6 +111,20 @@ impl Server {
         self.start(&self.upload(inputs)?, watch)?.map(|outputs| self.download(&outputs)).transpose()
     }
 
+    /// Runs the program on all these inputs side by side, which a GPU does in less time than one after another.
+    ///
+    /// Work space grows with their number, and each change of that number prepares the program's plans anew. Pass the
+    /// same few each time: four to eight fill a large GPU.
+    pub fn run_many(&self, inputs: &[Encrypted]) -> Result<Vec<Encrypted>> {
+        let Some(count) = NonZeroUsize::new(inputs.len()) else { return Ok(Vec::new()) };
+        let mut buffers = Vec::new();
+        for input in inputs {
+            buffers.extend(self.arguments(&self.upload(input)?)?);
+        }
+        let mut results = self.widened.circuit(&self.circuit, count)?.run(&self.keys, &buffers, &[])?.into_iter();
+        inputs.iter().map(|_| self.download(&self.outputs(&mut results))).collect()
+    }
+
     /// The first third of [`Self::run`]: copies the inputs to the device.
     pub fn upload(&self, inputs: &Encrypted) -> Result<Resident> {
         inputs.check_origin(self.model, false)?;
@@ -138,19 +157,26 @@ impl Server {
     }
 
     fn start(&self, inputs: &Resident, watch: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Resident>> {
+        let mut watch = |started, total| if watch(started, total) { Ok(()) } else { Err(None::<comte_ckks::Error>) };
+        match self.circuit.run_watched(&self.keys, &self.arguments(inputs)?, &[], &mut watch) {
+            Ok(buffers) => Ok(Some(self.outputs(&mut buffers.into_iter()))),
+            Err(stopped) => stopped.map_or(Ok(None), |error| Err(error.into())),
+        }
+    }
+
+    fn arguments(&self, inputs: &Resident) -> Result<Vec<Buffer>> {
         self.check_key_set(inputs.key_set)?;
         let (buffers, levels): (Vec<Buffer>, Vec<Level>) = inputs.buffers.iter().cloned().unzip();
         if inputs.is_output || !self.circuit.input_levels().eq(levels) {
             return Err(not_an_input());
         }
-        let mut watch = |started, total| if watch(started, total) { Ok(()) } else { Err(None::<comte_ckks::Error>) };
-        match self.circuit.run_watched(&self.keys, &buffers, &[], &mut watch) {
-            Ok(buffers) => {
-                let buffers = buffers.into_iter().zip(self.circuit.output_levels()).collect();
-                Ok(Some(Resident { buffers, key_set: inputs.key_set, is_output: true }))
-            }
-            Err(stopped) => stopped.map_or(Ok(None), |error| Err(error.into())),
-        }
+        Ok(buffers)
+    }
+
+    /// Takes the results of one run.
+    fn outputs(&self, results: &mut impl Iterator<Item = Buffer>) -> Resident {
+        let buffers = self.circuit.output_levels().zip(results).map(|(level, buffer)| (buffer, level)).collect();
+        Resident { buffers, key_set: self.keys.key_set(), is_output: true }
     }
 
     fn check_key_set(&self, key_set: KeySetId) -> Result<()> {

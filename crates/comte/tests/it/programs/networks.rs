@@ -1,6 +1,6 @@
 //! Small networks, calibrated on samples.
 
-use comte::{Array, ErrorKind, Model, Normalisation, Options, Relu, Window};
+use comte::{Array, Client, Device, ErrorKind, Model, Normalisation, Options, Relu, Server, Window};
 
 use super::{agree, distance, encrypted, model, quick, random};
 
@@ -99,4 +99,22 @@ fn by_default_the_error_is_small_against_the_lead_of_the_top_class() {
     let pairs = program.simulate_many(&samples).into_iter().zip(close_scores.evaluate_many(&samples).unwrap());
     let changed = pairs.filter(|(found, exact)| top(found.as_ref().unwrap()) != top(exact)).count();
     assert!(changed <= 10, "{changed} top classes changed\n{program}");
+}
+
+#[test]
+fn inputs_that_run_side_by_side_get_the_results_of_running_alone() -> comte::Result<()> {
+    let model = model(&[700], -1.0, 1.0, |x| x.pow(16.0).roll(0, 3) + x);
+    let (program, mut rng) = (model.compile(&quick().max_depth(3).target_error(0.01))?, fastrand::Rng::with_seed(5));
+    let client = Client::new(program.client_spec())?;
+    let server = Server::new(&program, &client.evaluation_keys()?, &Device::cpu()?)?;
+    let inputs = [(); 3].map(|()| client.encrypt(&[random(&mut rng, &[700], -1.0, 1.0)]).unwrap());
+    let decrypted = |results: Vec<_>| results.iter().map(|result| client.decrypt(result).unwrap()).collect::<Vec<_>>();
+    let alone = decrypted(inputs.iter().map(|input| server.run(input).unwrap()).collect());
+    for count in [3, 3, 0, 2, 1] {
+        assert_eq!(decrypted(server.run_many(&inputs[..count])?), alone[..count]);
+    }
+    assert!(
+        program.report().bootstraps() > 0 && server.run_many(&[inputs[0].clone(), server.run(&inputs[0])?]).is_err()
+    );
+    Ok(())
 }
