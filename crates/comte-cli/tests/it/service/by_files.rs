@@ -134,3 +134,19 @@ fn a_killed_writer_or_a_full_disk_leaves_no_part_of_a_file_and_every_old_one() {
     place.succeeds("keygen model.client -o keys --force");
     assert!(place.read(files[0]) != before.2[0]);
 }
+
+#[test]
+#[ignore = "needs COMTE_DATA"]
+fn resnet20s_keys_stay_under_2500_mb_and_are_made_and_read_in_1_gib_with_data() {
+    let (place, data) = (Place::new(), std::env::var("COMTE_DATA").expect("COMTE_DATA names the data folder"));
+    std::os::unix::fs::symlink(std::fs::canonicalize(data).unwrap(), place.at("data")).unwrap();
+    place.succeeds(
+        "compile data/resnet20/resnet20.onnx --calibrate data/cifar10/calibration.npy -o model.comte \
+         --divide-by 255 --mean 0.4914,0.4822,0.4465 --std 0.2023,0.1994,0.2010",
+    );
+    for step in ["keygen model.client -o keys", "inspect keys/eval.keys"] {
+        let output = place.command("ulimit -d 1048576; export RAYON_NUM_THREADS=2", step).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    assert!(place.at("keys/eval.keys").metadata().unwrap().len() < 2_500_000_000);
+}

@@ -80,7 +80,7 @@ fn secret_key_encryptions_take_half_the_room_and_objects_follow_each_other_in_a_
     let seeded = stream.len();
     secret.public_key()?.encrypt([2.0], 0.0..=2.0)?.write_to(&mut stream)?;
     assert!((stream.len() as f64 / seeded as f64 - 3.0).abs() < 0.01);
-    let mut source = &stream[..];
+    let mut source = std::io::Cursor::new(stream);
     for expected in [1.0, 2.0] {
         assert_close(&secret.decrypt(&Ciphertext::read_from(&mut source)?)?, &[expected], 1e-6);
     }
