@@ -65,7 +65,7 @@ impl ClientSpec {
             )?;
         }
         let slots = total(arguments.iter().chain(results).map(|packed| packed.layout.capacity()));
-        require(slots <= MAX_SLOTS, "the inputs and results take too many slots")?;
+        require(slots <= MAX_SLOTS, "the inputs and results are beyond the limit of 2^31 slots")?;
         require(!inputs.is_empty() && inputs.len() == arguments.len(), "the inputs are not those that are packed")?;
         for (InputSpec { name: _, shape, bounds, clip: _, factor, offset }, packed) in inputs.iter().zip(arguments) {
             let size = size(shape)?;
@@ -103,7 +103,7 @@ impl Program {
             };
             each * layouts[step.layout].ciphertexts
         }));
-        require(slots <= MAX_SLOTS && operands <= MAX_OPERANDS, "the steps are too large together")?;
+        require(slots <= MAX_SLOTS && operands <= MAX_OPERANDS, "the steps are beyond 2^31 slots or 2^25 ciphertexts")?;
         let sizes = results.iter().map(|&result| list.get(result).map(Step::size));
         let packed = spec.results.iter().map(|packed| Some(packed.layout.positions.len()));
         require(sizes.eq(packed), "the results are not those that are packed")?;

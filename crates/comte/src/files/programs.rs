@@ -1,8 +1,8 @@
 //! Compiled programs and their clients' parts, which are all description.
 
-use super::header::Fingerprints;
+use super::header::{Fingerprints, format_error};
 use super::keys::check_specs;
-use super::{FileKind, Preamble, Reader, Record, Stored, malformed, stream};
+use super::{FileKind, Preamble, Reader, Record, Stored, Writer, malformed, stream};
 use crate::{ClientSpec, Program, Result};
 
 /// The name that a program shares with its client's part, its inputs and its results.
@@ -50,6 +50,13 @@ impl Record for Program {
 
     fn preamble(&self) -> Preamble {
         Preamble::new(Self::KIND, Fingerprints::of_model(&self.spec), &self.inner, 0)
+    }
+
+    /// It has no data. A program beyond the format's limits fails here, and not once it is needed again.
+    fn write_data(&self, _: &mut Writer) -> Result<()> {
+        let parameters = &self.spec.parameters;
+        let checked = self.spec.inner.validate(parameters).and_then(|()| self.inner.validate(parameters));
+        checked.map_err(|error| format_error(format!("the program cannot be stored: {error}; compile it in parts")))
     }
 
     fn read(reader: &mut Reader) -> Result<Self> {
