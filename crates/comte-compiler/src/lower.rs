@@ -16,7 +16,7 @@ use crate::function::Function;
 use crate::graph::{Graph, Op};
 use crate::map::Map;
 use crate::pack::Route;
-use crate::spec::Scaling;
+use crate::spec::{SMALLEST_SCALE, Scaling};
 use crate::step::{Kind, Polynomial, Step, Steps, Term};
 
 /// The largest bound that a step may have in order to save a level.
@@ -235,12 +235,12 @@ impl Lowering<'_> {
         let suitable = |scale: &&Values| {
             let size = scale.magnitude();
             let even = if uniform { scale.stored().len() == 1 } else { scale.stored().iter().all(|s| s.abs() == size) };
-            even && size > 0.0 && magnitude <= LOOSEST_BOUND * size && magnitude * LARGEST_FACTOR >= size
+            even && size > SMALLEST_SCALE && magnitude <= LOOSEST_BOUND * size && magnitude * LARGEST_FACTOR >= size
         };
         let scale = match own_scale.filter(suitable) {
             Some(scale) if 4.0 * magnitude > scale.magnitude() => scale.clone(),
             Some(scale) => scale.map(|s| s / enlargement(magnitude / s.abs())),
-            None => Values::Uniform(if magnitude > 0.0 { magnitude } else { 1.0 }),
+            None => Values::Uniform(if magnitude > SMALLEST_SCALE { magnitude } else { 1.0 }),
         };
         (self.linear(node, value.normalised(&scale, &Values::ZERO), magnitude / scale.magnitude()), scale)
     }

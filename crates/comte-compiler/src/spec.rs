@@ -18,6 +18,9 @@ use crate::simulate::OVERFLOW;
 /// The share of their width by which bounds taken from samples are widened on each side.
 const INPUT_MARGIN: f64 = 0.25;
 
+/// A tensor that stays below this is taken for zero, since products and inverses of its scale would not be finite.
+pub(crate) const SMALLEST_SCALE: f64 = 1e-100;
+
 /// A value is `scale` times its slot, plus `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scaling {
@@ -29,7 +32,7 @@ impl Scaling {
     /// The scaling that takes a range into `[-1, 1]`.
     pub fn of(range: Interval) -> Self {
         let offset = range.useful_offset();
-        Self { scale: Some(range.radius_about(offset)).filter(|&scale| scale > 0.0).unwrap_or(1.0), offset }
+        Self { scale: Some(range.radius_about(offset)).filter(|&scale| scale > SMALLEST_SCALE).unwrap_or(1.0), offset }
     }
 
     pub fn slot(self, value: f64) -> f64 {
