@@ -37,7 +37,7 @@ mod step;
 mod validate;
 
 pub use array::{Array, MAX_ELEMENTS};
-pub use compile::compile;
+pub use compile::{compile, compile_watched};
 pub use error::{Error, Result};
 pub use finish::Finish;
 pub use function::Function;

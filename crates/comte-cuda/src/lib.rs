@@ -23,6 +23,7 @@ mod twiddles;
 pub use backend::{Cuda, Options, Probe, probe};
 pub use device::DeviceInfo;
 pub use executable::ProfileRow;
+pub use nvrtc::search_packages;
 pub use tuner::{Trial, Workload};
 pub use tuning::Tuning;
 

@@ -57,7 +57,8 @@ impl Nvrtc {
         let roots = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
         let system = [PathBuf::new(), "/usr/local/cuda/lib64".into()];
         let pip = |site: PathBuf| ["cu13", "cuda_nvrtc"].map(|name| site.join("nvidia").join(name)).map(toolkit);
-        let pip = std::iter::once_with(site_packages).flatten().flat_map(pip).flatten();
+        let known = PACKAGE_FOLDERS.get().cloned().unwrap_or_default();
+        let pip = known.into_iter().chain(std::iter::once_with(site_packages).flatten()).flat_map(pip).flatten();
         roots.flat_map(toolkit).chain(system).chain(pip).find_map(open_in).ok_or_else(|| {
             BackendError::Device(format!("NVRTC, which compiles the kernels, was not found; {}", remedy(newest)))
         })
@@ -132,6 +133,13 @@ impl Nvrtc {
 fn remedy(driver: u32) -> String {
     let package = if driver == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
     format!("run `pip install --upgrade {package}`, or set COMTE_NVRTC to the library")
+}
+
+static PACKAGE_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the package folders of the Python that has loaded this library, in which pip's NVRTC is looked for.
+pub fn search_packages(folders: Vec<PathBuf>) {
+    PACKAGE_FOLDERS.get_or_init(|| folders);
 }
 
 /// Where pip installs: for the environment that holds this program, the active one, and the Python on the path.

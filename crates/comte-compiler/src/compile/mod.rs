@@ -41,6 +41,11 @@ const DEFAULT_LENIENCE: f64 = 8.0;
 
 /// Compiles a graph, or says why it cannot give the accuracy wanted.
 pub fn compile(graph: &Graph, options: &Options) -> Result<Program> {
+    compile_watched(graph, options, &|| ())
+}
+
+/// The same, calling `watch` before each trial run.
+pub fn compile_watched(graph: &Graph, options: &Options, watch: &(dyn Fn() + Sync)) -> Result<Program> {
     options.validate()?;
     if graph.inputs().is_empty() || graph.outputs().is_empty() {
         return Err(invalid!("the model has no input or no output; give it at least one of each"));
@@ -49,7 +54,7 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Program> {
     let (calibration, batches) = calibrate(graph, &inputs, options)?;
     let ranges = Ranges::new(graph, &inputs, calibration.as_ref())?;
     let fitted = calibration.iter().flat_map(|calibration| &calibration.distributions).any(Option::is_some);
-    let trial = Trial::new(graph, batches, options, fitted)?;
+    let trial = Trial::new(graph, batches, options, fitted, watch)?;
 
     let weights = sensitivities(graph, trial.first_batch(), &ranges, &trial.targets);
     let live = graph.live().into_iter().enumerate().filter_map(|(node, live)| live.then_some(node));

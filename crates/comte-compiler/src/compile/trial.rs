@@ -43,13 +43,20 @@ pub(super) struct Trial<'a> {
     least_runs: usize,
     /// The error that each output may have.
     pub targets: Vec<f64>,
+    watch: &'a (dyn Fn() + Sync),
 }
 
 /// The error to expect of each output, or why some sample failed.
 pub(super) type Errors = Result<Vec<f64>>;
 
 impl<'a> Trial<'a> {
-    pub fn new(graph: &'a Graph, batches: Vec<Vec<Batch>>, options: &Options, fitted_to_samples: bool) -> Result<Self> {
+    pub fn new(
+        graph: &'a Graph,
+        batches: Vec<Vec<Batch>>,
+        options: &Options,
+        fitted_to_samples: bool,
+        watch: &'a (dyn Fn() + Sync),
+    ) -> Result<Self> {
         let functions = || {
             graph.nodes.iter().filter_map(|node| {
                 if let Op::Apply { function, input, .. } = &node.op { Some((function, input.0)) } else { None }
@@ -83,7 +90,7 @@ impl<'a> Trial<'a> {
             Ok(options.target_error.unwrap_or_else(|| if fitted_to_samples { for_network() } else { share * size }))
         };
         let targets = graph.outputs().iter().enumerate().map(target).collect::<Result<_>>()?;
-        Ok(Self { graph, cases, least_runs: super::affordable_batches(graph), targets })
+        Ok(Self { graph, cases, least_runs: super::affordable_batches(graph), targets, watch })
     }
 
     pub fn first_batch(&self) -> &[Batch] {
@@ -123,6 +130,7 @@ impl<'a> Trial<'a> {
         noise: &Noise,
         seed: usize,
     ) -> Result<Vec<Batch>> {
+        (self.watch)();
         let input =
             |input: usize| case.inputs[input].iter().map(|x| x.map(|x| lowered.inputs[input].slot(x))).collect();
         // What a sign does within its gap is not promised, so it is not held against the program.

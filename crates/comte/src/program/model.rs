@@ -65,6 +65,12 @@ impl Model {
     pub fn compile(&self, options: &Options) -> Result<Program> {
         Program::new(comte_compiler::compile(&self.0, &options.0)?)
     }
+
+    /// Not part of the public interface: calls `watch` now and then, so that Python can stop it.
+    #[doc(hidden)]
+    pub fn compile_watched(&self, options: &Options, watch: &(dyn Fn() + Sync)) -> Result<Program> {
+        Program::new(comte_compiler::compile_watched(&self.0, &options.0, watch)?)
+    }
 }
 
 impl std::fmt::Debug for Model {

@@ -1,0 +1,85 @@
+//! How Rust is called: without the GIL, with errors as exceptions, and with progress and stopping.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+
+/// The exception that `comte._errors` has for an error's kind.
+pub fn raise(error: comte::Error) -> PyErr {
+    exception(&format!("{:?}", error.kind()), &error.to_string())
+}
+
+pub fn exception(kind: &str, message: &str) -> PyErr {
+    let make =
+        |py: Python<'_>| py.import("comte._errors")?.call_method1("of_kind", (kind, message)).map(PyErr::from_value);
+    Python::attach(|py| make(py).unwrap_or_else(|failure| failure))
+}
+
+/// Does some work without the GIL.
+pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> comte::Result<T> + Send) -> PyResult<T> {
+    check_not_forked()?;
+    match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
+        Ok(result) => result.map_err(raise),
+        Err(payload) if payload.is::<Stopped>() => Err(PyKeyboardInterrupt::new_err(())),
+        Err(payload) => resume_unwind(payload),
+    }
+}
+
+/// A fork copies thread pools without their threads, so work given to them would never end.
+fn check_not_forked() -> PyResult<()> {
+    static FIRST_USER: OnceLock<u32> = OnceLock::new();
+    if *FIRST_USER.get_or_init(std::process::id) == std::process::id() {
+        return Ok(());
+    }
+    let message = "this process was forked from one that had used Comte, whose threads do not survive a fork; start \
+                   it with multiprocessing.get_context(\"spawn\")";
+    Err(exception("Device", message))
+}
+
+/// What a stopped job unwinds with.
+struct Stopped;
+
+/// Shared by a long call and the thread that waits for it.
+#[pyclass(frozen, module = "comte._native")]
+#[derive(Default)]
+pub struct Job {
+    done: AtomicUsize,
+    total: AtomicUsize,
+    stopped: AtomicBool,
+}
+
+impl Job {
+    /// Records progress, and tells whether to go on.
+    pub fn advance(&self, done: usize, total: usize) -> bool {
+        self.done.store(done, Relaxed);
+        self.total.store(total, Relaxed);
+        !self.stopped.load(Relaxed)
+    }
+
+    /// The same for work that cannot be told to stop: it unwinds to [`released`], which frees all that was made.
+    pub fn step(&self, done: usize, total: usize) {
+        if !self.advance(done, total) {
+            resume_unwind(Box::new(Stopped));
+        }
+    }
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn progress(&self) -> (usize, usize) {
+        (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+
+    fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,228 @@
+//! The CKKS scheme, one operation at a time. Plain vectors cross as complex doubles.
+
+use comte::ckks::{self, KeyRequest, ParametersBuilder};
+use pyo3::prelude::*;
+
+use crate::arrays::{Returned, complexes, give, reals};
+use crate::calls::{exception, raise, released};
+use crate::classes;
+use crate::sessions::{Device, FloodingFacts, flooding};
+
+classes!(Parameters(ckks::Parameters), Ciphertext(ckks::Ciphertext), Evaluator(ckks::Evaluator));
+classes!(SecretKey(ckks::SecretKey), PublicKey(ckks::PublicKey), EvaluationKeys(ckks::EvaluationKeys));
+classes!(Matrix(ckks::Matrix), Polynomial(ckks::Polynomial));
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Needs {
+    depth: usize,
+    scale_bits: u32,
+    slots: usize,
+    security_bits: u32,
+    bootstrap_bits: Option<u32>,
+    log_degree: Option<u32>,
+    insecure_ring: Option<u32>,
+}
+
+#[pymethods]
+impl Parameters {
+    #[new]
+    fn new(py: Python<'_>, needs: Needs) -> PyResult<Self> {
+        let mut builder = ckks::Parameters::builder().depth(needs.depth).scale_bits(needs.scale_bits);
+        builder = builder.slots(needs.slots).security_bits(needs.security_bits);
+        builder = needs.bootstrap_bits.into_iter().fold(builder, ParametersBuilder::bootstrap);
+        builder = needs.log_degree.into_iter().fold(builder, ParametersBuilder::log_degree);
+        builder = needs.insecure_ring.into_iter().fold(builder, ParametersBuilder::insecure_ring);
+        released(py, || builder.build()).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_cheddar_json(py: Python<'_>, json: &str, insecure: bool) -> PyResult<Self> {
+        let read =
+            if insecure { ckks::Parameters::insecure_from_cheddar_json } else { ckks::Parameters::from_cheddar_json };
+        released(py, || read(json)).map(Self)
+    }
+
+    fn facts(&self) -> (u32, u32, usize, Option<usize>, Option<u32>) {
+        let of = &self.0;
+        (of.log_degree(), of.scale_bits(), of.top_level(), of.bootstrap_level(), of.security_bits())
+    }
+
+    fn equals(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+/// The methods that both keys have, and then a key's own.
+macro_rules! key_methods {
+    ($key:ident { $($own:tt)* }) => {
+        #[pymethods]
+        impl $key {
+            fn parameters(&self) -> Parameters {
+                Parameters(self.0.parameters())
+            }
+
+            fn encrypt(&self, py: Python<'_>, values: &[u8], bounds: (f64, f64), real: bool) -> PyResult<Ciphertext> {
+                let (key, values, range) = (&self.0, complexes(values), bounds.0..=bounds.1);
+                released(py, || if real { key.encrypt(values, range) } else { key.encrypt_complex(values, range) })
+                    .map(Ciphertext)
+            }
+
+            $($own)*
+        }
+    };
+}
+
+key_methods!(PublicKey {});
+key_methods!(SecretKey {
+    #[new]
+    fn new(py: Python<'_>, parameters: &Parameters, insecure_seed: Option<u64>) -> PyResult<Self> {
+        let generate = || match insecure_seed {
+            Some(seed) => Ok(ckks::SecretKey::insecure_from_seed(&parameters.0, seed)),
+            None => ckks::SecretKey::generate(&parameters.0),
+        };
+        released(py, generate).map(Self)
+    }
+
+    fn public_key(&self, py: Python<'_>) -> PyResult<PublicKey> {
+        released(py, || self.0.public_key()).map(PublicKey)
+    }
+
+    fn evaluation_keys(
+        &self,
+        py: Python<'_>,
+        rotations: Vec<i64>,
+        conjugation: bool,
+        matrices: Vec<Py<Matrix>>,
+        bootstraps: Vec<usize>,
+    ) -> PyResult<EvaluationKeys> {
+        let mut request = bootstraps.into_iter().fold(KeyRequest::new().rotations(rotations), KeyRequest::bootstrap);
+        request = matrices.iter().fold(request, |request, matrix| request.matrix(&matrix.get().0));
+        if conjugation {
+            request = request.conjugation();
+        }
+        released(py, || self.0.evaluation_keys(&request)).map(EvaluationKeys)
+    }
+
+    /// Real values, or the two parts of each complex one in turn.
+    fn decrypt(&self, py: Python<'_>, ciphertext: &Ciphertext, noise: Option<FloodingFacts>) -> PyResult<Returned> {
+        let (key, ciphertext) = (&self.0, &ciphertext.0);
+        let parts = |values: Vec<ckks::Complex>| values.iter().flat_map(|value| [value.re, value.im]).collect();
+        let values: Vec<f64> = released(py, || match (ciphertext.is_real(), noise.map(flooding)) {
+            (true, None) => key.decrypt(ciphertext),
+            (true, Some(noise)) => key.decrypt_for_sharing(ciphertext, &noise),
+            (false, None) => key.decrypt_complex(ciphertext).map(parts),
+            (false, Some(noise)) => key.decrypt_complex_for_sharing(ciphertext, &noise).map(parts),
+        })?;
+        Ok(give(py, &[values.len()], &values))
+    }
+});
+
+#[pymethods]
+impl EvaluationKeys {
+    fn parameters(&self) -> Parameters {
+        Parameters(self.0.parameters())
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.0.stored_bytes()
+    }
+
+    fn log_pq(&self) -> f64 {
+        self.0.log_pq()
+    }
+}
+
+#[pymethods]
+impl Ciphertext {
+    fn facts(&self) -> (usize, usize, (f64, f64), bool) {
+        (self.0.length(), self.0.level(), self.0.range().into_inner(), self.0.is_real())
+    }
+
+    fn assume_bounds(&self, low: f64, high: f64) -> PyResult<Self> {
+        self.0.assume_range(low..=high).map(Self).map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Matrix {
+    #[new]
+    fn new(py: Python<'_>, shape: (usize, usize), places: Vec<(usize, usize)>, values: &[u8]) -> PyResult<Self> {
+        let entries = places.into_iter().zip(complexes(values)).map(|((row, column), value)| (row, column, value));
+        released(py, || ckks::Matrix::from_entries(shape.0, shape.1, entries)).map(Self)
+    }
+
+    fn shape(&self) -> (usize, usize) {
+        self.0.shape()
+    }
+}
+
+#[pymethods]
+impl Polynomial {
+    #[new]
+    fn new(coefficients: &[u8], low: f64, high: f64) -> PyResult<Self> {
+        ckks::Polynomial::chebyshev(&reals(coefficients), low..=high).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn approximate(function: &Bound<'_, PyAny>, low: f64, high: f64, degree: usize) -> PyResult<Self> {
+        let failure = std::cell::OnceCell::new();
+        let call = |x: f64| match function.call1((x,)).and_then(|y| y.extract()) {
+            Ok(y) => y,
+            Err(error) => {
+                failure.get_or_init(|| error);
+                f64::NAN
+            }
+        };
+        let polynomial = ckks::Polynomial::approximate(call, low..=high, degree);
+        failure.into_inner().map_or_else(|| polynomial.map(Self).map_err(raise), Err)
+    }
+
+    fn evaluate(&self, points: &[u8]) -> Vec<f64> {
+        reals(points).into_iter().map(|x| self.0.evaluate(x)).collect()
+    }
+
+    fn depth(&self) -> usize {
+        self.0.depth()
+    }
+}
+
+#[derive(FromPyObject)]
+enum Operand {
+    Encrypted(Py<Ciphertext>),
+    Plain(pyo3::pybacked::PyBackedBytes),
+    Matrix(Py<Matrix>),
+    Polynomial(Py<Polynomial>),
+    Integer(i64),
+}
+
+#[pymethods]
+impl Evaluator {
+    #[new]
+    fn new(py: Python<'_>, keys: &EvaluationKeys, device: &Device) -> PyResult<Self> {
+        released(py, || ckks::Evaluator::new(&keys.0, &device.0)).map(Self)
+    }
+
+    fn apply(&self, py: Python<'_>, name: &str, a: &Ciphertext, operand: Option<Operand>) -> PyResult<Ciphertext> {
+        let (evaluator, a) = (&self.0, &a.0);
+        let apply = || {
+            Some(match (name, &operand) {
+                ("add", Some(Operand::Encrypted(b))) => evaluator.add(a, &b.get().0),
+                ("add", Some(Operand::Plain(b))) => evaluator.add_plain(a, complexes(b)),
+                ("subtract", Some(Operand::Encrypted(b))) => evaluator.subtract(a, &b.get().0),
+                ("multiply", Some(Operand::Encrypted(b))) => evaluator.multiply(a, &b.get().0),
+                ("multiply", Some(Operand::Plain(b))) => evaluator.multiply_plain(a, complexes(b)),
+                ("transform", Some(Operand::Matrix(matrix))) => evaluator.transform(&matrix.get().0, a),
+                ("polynomial", Some(Operand::Polynomial(series))) => evaluator.polynomial(a, &series.get().0),
+                ("rotate", &Some(Operand::Integer(steps))) => evaluator.rotate(a, steps),
+                ("lower", &Some(Operand::Integer(level @ 0..))) => evaluator.lower(a, level as usize),
+                ("negate", None) => evaluator.negate(a),
+                ("conjugate", None) => evaluator.conjugate(a),
+                ("bootstrap", None) => evaluator.bootstrap(a),
+                _ => return None,
+            })
+        };
+        let result = released(py, || apply().transpose())?.map(Ciphertext);
+        result.ok_or_else(|| exception("Input", &format!("{name} does not take this operand")))
+    }
+}

@@ -1,0 +1,100 @@
+//! Saving and loading, by the names of [`FileKind`].
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use comte::{FileKind, Stored};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::calls::{exception, released};
+use crate::eager::{Ciphertext, EvaluationKeys, Matrix, Parameters, Polynomial, PublicKey, SecretKey};
+use crate::programs::{ClientSpec, Program};
+use crate::sessions::Encrypted;
+
+#[derive(FromPyObject)]
+pub enum Source {
+    Bytes(PyBackedBytes),
+    File(PathBuf),
+}
+
+macro_rules! stored {
+    ($($kind:ident),*) => {
+        #[pyfunction]
+        pub fn save(object: &Bound<'_, PyAny>, path: PathBuf, force: bool) -> PyResult<()> {
+            $(if let Ok(found) = object.cast::<$kind>() {
+                let found = &found.get().0;
+                return released(object.py(), || if force { found.force_save(path) } else { found.save(path) });
+            })*
+            Err(no_format())
+        }
+
+        #[pyfunction]
+        pub fn to_bytes(object: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+            $(if let Ok(found) = object.cast::<$kind>() {
+                let found = &found.get().0;
+                return released(object.py(), || found.to_bytes());
+            })*
+            Err(no_format())
+        }
+
+        #[pyfunction]
+        pub fn load(py: Python<'_>, kind: &str, source: Source) -> PyResult<Py<PyAny>> {
+            $(if kind == stringify!($kind) {
+                return Ok(Py::new(py, $kind(released(py, || source.read())?))?.into_any());
+            })*
+            Err(no_format())
+        }
+    };
+}
+
+stored!(
+    Parameters,
+    SecretKey,
+    PublicKey,
+    EvaluationKeys,
+    Ciphertext,
+    Polynomial,
+    Matrix,
+    Program,
+    ClientSpec,
+    Encrypted
+);
+
+impl Source {
+    fn read<T: Stored>(&self) -> comte::Result<T> {
+        match self {
+            Self::Bytes(bytes) => T::from_bytes(bytes),
+            Self::File(path) => T::load(path),
+        }
+    }
+}
+
+fn no_format() -> PyErr {
+    exception("Format", "Python has no class for this kind of object; upgrade Comte")
+}
+
+#[pyfunction]
+pub fn kind_of(py: Python<'_>, path: PathBuf) -> PyResult<String> {
+    released(py, || FileKind::of_file(path)).map(|kind| format!("{kind:?}"))
+}
+
+#[pyfunction]
+pub fn save_samples(py: Python<'_>, path: PathBuf, samples: Vec<Py<Encrypted>>) -> PyResult<()> {
+    released(py, || comte::Encrypted::save_all(path, samples.iter().map(|sample| Ok(sample.get().0.clone()))))
+}
+
+#[pyclass(frozen, module = "comte._native")]
+pub struct Samples(Mutex<Box<dyn Iterator<Item = comte::Result<comte::Encrypted>> + Send>>);
+
+#[pymethods]
+impl Samples {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Encrypted>> {
+        Ok(released(py, || self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose())?.map(Encrypted))
+    }
+}
+
+#[pyfunction]
+pub fn load_samples(py: Python<'_>, path: PathBuf) -> PyResult<Samples> {
+    Ok(Samples(Mutex::new(Box::new(released(py, || comte::Encrypted::load_all(path))?))))
+}

@@ -1,0 +1,177 @@
+//! Running programs: devices, the client, and servers here or elsewhere.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use comte::{Flooding, KeyId, RemoteOptions, Stored};
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+
+use crate::arrays::{Given, Returned, give_all, take_all};
+use crate::calls::{Job, raise, released};
+use crate::classes;
+use crate::eager::{EvaluationKeys, SecretKey};
+use crate::programs::{ClientSpec, Program};
+
+classes!(Device(comte::Device), Encrypted(comte::Encrypted));
+classes!(Client(comte::Client), Server(comte::Server), Remote(comte::Remote));
+
+/// An error bound, a number of queries and statistical bits.
+pub type FloodingFacts = (f64, u64, u32);
+
+pub fn flooding((error_bound, queries, statistical_bits): FloodingFacts) -> Flooding {
+    Flooding::new(error_bound).queries(queries).statistical_bits(statistical_bits)
+}
+
+#[derive(FromPyObject)]
+enum Keys {
+    Held(Py<EvaluationKeys>),
+    File(PathBuf),
+}
+
+/// Rust's secret keys have one owner, and Python's any number.
+fn copy(key: &comte::ckks::SecretKey) -> comte::Result<comte::ckks::SecretKey> {
+    Stored::from_bytes(&zeroize::Zeroizing::new(key.to_bytes()?))
+}
+
+#[pymethods]
+impl Device {
+    #[new]
+    fn new(py: Python<'_>, name: &str, threads: Option<usize>) -> PyResult<Self> {
+        released(py, || threads.map_or_else(|| name.parse(), comte::Device::cpu_with_threads)).map(Self)
+    }
+
+    #[staticmethod]
+    fn gpus(py: Python<'_>) -> PyResult<usize> {
+        released(py, || Ok(comte_cuda::probe().devices.len()))
+    }
+
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn fallback_reason(&self) -> Option<&str> {
+        self.0.fallback_reason()
+    }
+
+    fn memory(&self) -> (u64, u64) {
+        (self.0.used_bytes(), self.0.peak_bytes())
+    }
+
+    fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
+        released(py, || self.0.synchronize())
+    }
+}
+
+#[pymethods]
+impl Client {
+    #[new]
+    fn new(py: Python<'_>, spec: &ClientSpec, key: Option<&SecretKey>) -> PyResult<Self> {
+        let make = || match key {
+            Some(key) => comte::Client::with_key(&spec.0, copy(&key.0)?),
+            None => comte::Client::new(&spec.0),
+        };
+        released(py, make).map(Self)
+    }
+
+    fn secret_key(&self, py: Python<'_>) -> PyResult<SecretKey> {
+        released(py, || copy(self.0.secret_key())).map(SecretKey)
+    }
+
+    fn evaluation_keys(&self, py: Python<'_>) -> PyResult<EvaluationKeys> {
+        released(py, || self.0.evaluation_keys()).map(EvaluationKeys)
+    }
+
+    fn save_evaluation_keys(&self, py: Python<'_>, path: PathBuf, job: &Job) -> PyResult<()> {
+        released(py, || {
+            let mut file = comte::NewFile::create(&path, false, false)?;
+            self.0.write_evaluation_keys(&mut file, &mut |done, total| job.step(done, total))?;
+            file.commit()
+        })
+    }
+
+    fn encrypt(&self, py: Python<'_>, inputs: Vec<Given>) -> PyResult<Encrypted> {
+        let inputs = take_all(&inputs)?;
+        released(py, || self.0.encrypt(&inputs)).map(Encrypted)
+    }
+
+    fn decrypt(&self, py: Python<'_>, result: &Encrypted, noise: Option<FloodingFacts>) -> PyResult<Vec<Returned>> {
+        let decrypt = || match noise {
+            Some(noise) => self.0.decrypt_for_sharing(&result.0, &flooding(noise)),
+            None => self.0.decrypt(&result.0),
+        };
+        Ok(give_all(py, &released(py, decrypt)?))
+    }
+}
+
+#[pymethods]
+impl Server {
+    #[new]
+    fn new(py: Python<'_>, program: &Program, keys: Keys, device: &Device, job: &Job) -> PyResult<Self> {
+        let (program, device, progress) = (&program.0, &device.0, |done, total| job.step(done, total));
+        let make = || match &keys {
+            Keys::Held(keys) => comte::Server::with_progress(program, &keys.get().0, device, &progress),
+            Keys::File(path) => comte::Server::from_key_file(program, path, device),
+        };
+        released(py, make).map(Self)
+    }
+
+    fn run(&self, py: Python<'_>, inputs: &Encrypted, job: &Job) -> PyResult<Encrypted> {
+        let outputs =
+            released(py, || self.0.run_watched(&inputs.0, &mut |started, total| job.advance(started, total)))?;
+        outputs.map(Encrypted).ok_or_else(|| PyKeyboardInterrupt::new_err(()))
+    }
+
+    fn run_many(&self, py: Python<'_>, inputs: Vec<Py<Encrypted>>) -> PyResult<Vec<Encrypted>> {
+        let inputs: Vec<_> = inputs.iter().map(|input| input.get().0.clone()).collect();
+        Ok(released(py, || self.0.run_many(&inputs))?.into_iter().map(Encrypted).collect())
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Connection {
+    token: Option<String>,
+    ca_certificates: Option<String>,
+    timeout: Option<Duration>,
+    allow_insecure: bool,
+    max_client_spec_bytes: Option<u64>,
+    max_key_bytes: Option<u64>,
+}
+
+#[pymethods]
+impl Remote {
+    #[new]
+    fn new(py: Python<'_>, url: &str, connection: Connection) -> PyResult<Self> {
+        let mut options = connection.token.into_iter().fold(RemoteOptions::new(), RemoteOptions::token);
+        options = connection.ca_certificates.into_iter().fold(options, RemoteOptions::ca_certificates);
+        options = connection.timeout.into_iter().fold(options, RemoteOptions::timeout);
+        options = connection.max_client_spec_bytes.into_iter().fold(options, RemoteOptions::max_client_spec_bytes);
+        options = connection.max_key_bytes.into_iter().fold(options, RemoteOptions::max_key_bytes);
+        if connection.allow_insecure {
+            options = options.allow_insecure();
+        }
+        released(py, || comte::Remote::connect(url, &options)).map(Self)
+    }
+
+    fn client_spec(&self) -> ClientSpec {
+        ClientSpec(self.0.client_spec().clone())
+    }
+
+    fn upload_keys(&self, py: Python<'_>, keys: Keys) -> PyResult<String> {
+        let upload = || match &keys {
+            Keys::Held(keys) => self.0.upload_keys(&keys.get().0),
+            Keys::File(path) => self.0.upload_key_file(path),
+        };
+        released(py, upload).map(|id| id.to_string())
+    }
+
+    fn run(&self, py: Python<'_>, key_id: &str, inputs: &Encrypted) -> PyResult<Encrypted> {
+        let key_id: KeyId = key_id.parse().map_err(raise)?;
+        released(py, || self.0.run(&key_id, &inputs.0)).map(Encrypted)
+    }
+
+    fn delete_keys(&self, py: Python<'_>, key_id: &str) -> PyResult<()> {
+        released(py, || self.0.delete_keys(&key_id.parse()?))
+    }
+}

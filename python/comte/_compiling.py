@@ -1,0 +1,102 @@
+"""What the compiler can be told."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arguments import Packed, interval, optional_whole, real, reals, whole
+from ._errors import InputError
+from ._ports import Port, many_samples, ports
+from ._program import Program
+from ._tables import Arguments, header
+from ._waiting import wait_for
+
+Samples: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `Function.compile`, `from_onnx` and `from_torch` share. `None` leaves one at its default.
+
+    Attributes:
+        bounds: The least and greatest value, before normalisation, of the inputs that declare none.
+        target_error: The largest absolute error of any output. By default it is a share of each output's size.
+        resolution: The smallest difference that a comparison must decide; a closer pair gives a value in between.
+            By default it is a thousandth of the largest difference.
+        batch: Compiles for so many samples at once, which then share ciphertexts and all the work on them. Each input
+            and output gains a first axis, or lengthens one of length 1. Calibration still takes single samples.
+        divide_by: The client makes `(x / divide_by - mean) / std` of the first input before it encrypts it.
+        mean: One number, or one for each channel.
+        std: Likewise.
+        clip: Whether the client clips an input to its bounds. By default it refuses it.
+        relu: `"fitted"` for the cheapest polynomials that meet the target, or `"composite"` for the Cheddar paper's.
+        max_depth: The most levels of multiplication without a bootstrap.
+        memory_limit: The bytes of the server's device. A program that needs more is refused.
+        ring: Fixes log2 N. Security is checked as always.
+        insecure_ring: Fixes log2 N and gives up all security. For quick tests.
+    """
+
+    bounds: tuple[float, float] | None
+    target_error: float | None
+    resolution: float | None
+    batch: int | None
+    divide_by: float | None
+    mean: ArrayLike | None
+    std: ArrayLike | None
+    clip: bool | None
+    relu: Literal["fitted", "composite"] | None
+    max_depth: int | None
+    memory_limit: int | None
+    ring: int | None
+    insecure_ring: int | None
+
+
+def by_input(calibrate: Any, inputs: int) -> Arguments:
+    """The samples of each input, by position and by name."""
+    if isinstance(calibrate, Mapping):
+        return (), calibrate
+    return calibrate if inputs > 1 and isinstance(calibrate, (tuple, list)) else (calibrate,), {}
+
+
+def choices(options: Options) -> dict[str, Any]:
+    """The options, checked, as Rust takes them."""
+    if unknown := sorted(set(options) - set(Options.__annotations__)):
+        raise InputError(f"{unknown[0]!r} is not an option; use one of {', '.join(Options.__annotations__)}")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if given.get("relu", "fitted") not in ("fitted", "composite"):
+        raise InputError(f'relu is {given["relu"]!r}; give "fitted" or "composite"')
+    if {"ring", "insecure_ring"} <= set(given):
+        raise InputError("ring and insecure_ring were both given; keep one")
+    normalisation = None
+    if {"divide_by", "mean", "std"} & set(given):
+        mean, std = (reals(given.get(name, []), name).ravel().tolist() for name in ("mean", "std"))
+        normalisation = real(given.get("divide_by", 1), "divide_by"), mean, std
+    return {
+        "bounds": interval(given["bounds"]) if "bounds" in given else None,
+        "normalisation": normalisation,
+        "clip": bool(given.get("clip")),
+        "composite_relu": given.get("relu") == "composite",
+        "memory_limit": optional_whole(given.get("memory_limit"), "memory_limit", 2**63),
+        **{name: real(given[name], name) if name in given else None for name in ("target_error", "resolution")},
+        **{name: optional_whole(given.get(name), name) for name in ("max_depth", "ring", "insecure_ring")},
+    }
+
+
+def _batches(samples: list[list[Packed]], count: int, inputs: Sequence[Port]) -> list[list[Packed]]:
+    """The samples, so many at a time. The first ones fill the last batch."""
+    groups = ([samples[(start + i) % len(samples)] for i in range(count)] for start in range(0, len(samples), count))
+    return [[(port.shape, b"".join(s[at][1] for s in group)) for at, port in enumerate(inputs)] for group in groups]
+
+
+def compiled(model: _native.Model, calibrate: Samples | None, options: Options) -> Program:
+    inputs = ports(model.inputs())
+    given, named = by_input(calibrate, len(inputs))
+    samples = [] if calibrate is None else many_samples(inputs, (), (given, named))
+    columns = header([*given, *named.values()][0]) if len(inputs) == 1 else []
+    chosen = choices(options)
+    if options.get("batch") is not None:
+        model = model.batched(count := whole(options["batch"], "batch", 1))
+        samples = _batches(samples, count, ports(model.inputs()))
+    chosen |= {"samples": samples, "columns": columns}
+    return Program._of(wait_for("compiling", lambda job: model.compile(chosen, job)))

@@ -1,0 +1,117 @@
+"""Programs from ONNX files and PyTorch modules."""
+
+from __future__ import annotations
+
+import copy
+import importlib.util
+import inspect
+import os
+import tempfile
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._arguments import Path, Reals, expect, optional_whole, wholes
+from ._compiling import Options, Samples, by_input, choices, compiled
+from ._errors import Error, InputError, UnsupportedError
+from ._ports import matched
+from ._program import Program
+from ._tables import arranged, header
+from ._waiting import wait_for
+
+if TYPE_CHECKING:
+    import torch
+    from typing_extensions import Unpack
+
+
+def from_onnx(
+    path: Path,
+    calibrate: Samples | None = None,
+    *,
+    shapes: Sequence[Sequence[int]] = (),
+    max_model_bytes: int | None = None,
+    max_nodes: int | None = None,
+    max_nesting: int | None = None,
+    max_elements: int | None = None,
+    **options: Unpack[Options],
+) -> Program:
+    """Compiles an ONNX model. Its inputs will be encrypted, and its weights stay plain.
+
+    Args:
+        path: The model's file. External weights are read only from inside its folder.
+        calibrate: Typical inputs along a first axis; for several inputs, a tuple or a dict of such arrays. They set
+            the range of every tensor, which the program reveals, so they should not be secret. Without them, give
+            `bounds`.
+        shapes: The shape of each input, for a model that leaves more than the batch size open.
+        max_model_bytes: The size of the file, without external weights; 2 GiB by default.
+        max_nodes: The number of nodes; 100,000 by default.
+        max_nesting: How deep functions and branches may nest; 32 by default.
+        max_elements: The elements of one tensor; 2^28 by default.
+        **options: See `Options`.
+
+    Raises:
+        UnsupportedError: It lists every node that cannot run encrypted.
+    """
+    fixed = [wholes(shape, "a length in shapes", 1) for shape in shapes]
+    given = dict(
+        max_model_bytes=max_model_bytes, max_nodes=max_nodes, max_nesting=max_nesting, max_elements=max_elements
+    )
+    limits = [optional_whole(limit, name, 2**60) for name, limit in given.items()]
+    return compiled(wait_for("importing", lambda _: _native.Model.from_onnx(path, fixed, limits)), calibrate, options)
+
+
+def from_torch(module: torch.nn.Module, calibrate: Samples, **options: Unpack[Options]) -> Program:
+    """Compiles a PyTorch module, as it behaves after `eval()`, for a batch of one. The module is not changed.
+
+    Args:
+        module: Anything that `torch.onnx.export` takes. The `torch` extra installs what that needs.
+        calibrate: A batch of typical inputs; for several inputs, a tuple of batches, or a dict by the names of
+            `forward`. They give the shapes, and the ranges as for `from_onnx`.
+        **options: See `Options`.
+    """
+    for package in ("torch", "onnx"):
+        if importlib.util.find_spec(package) is None:
+            raise ModuleNotFoundError(f"from_torch needs {package}; install comte[torch]", name=package)
+    import torch
+
+    expect(module, torch.nn.Module, "give a torch.nn.Module")
+    choices(options)
+    parameters = inspect.signature(module.forward).parameters.values()
+    names = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD] or ["input"]
+    batches = matched(names, *arranged(names, (), by_input(calibrate, len(names))))
+    if not all(batch.ndim and batch.size for batch in batches):
+        raise InputError("calibrate holds no batch; give one or more samples along a first axis")
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "module.onnx")
+        _export(module, names, batches, path)
+        try:
+            model = _native.Model.from_onnx(path, [], [None] * 4)
+        except Error as error:
+            raise type(error)(str(error).replace(path, type(module).__name__)) from None
+    return compiled(model, calibrate if header(calibrate) else dict(zip(names, batches, strict=True)), options)
+
+
+def _export(module: Any, names: list[str], batches: list[Reals], path: str) -> None:
+    import torch
+
+    with warnings.catch_warnings():
+        # They concern the exporter's own future, which the caller has no say in.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.simplefilter("ignore", FutureWarning)
+        plain = copy.deepcopy(module).to("cpu", torch.float32).eval()
+        examples = tuple(torch.tensor(batch[:1].copy(), dtype=torch.float32) for batch in batches)
+        try:
+            plain(*examples)
+        except Exception as error:
+            shapes = [tuple(example.shape) for example in examples]
+            reason = str(error).partition("\n")[0]
+            raise InputError(
+                f"the module fails on {shapes} ({reason}); calibrate with a batch of its inputs"
+            ) from error
+        try:
+            dynamo = importlib.util.find_spec("onnxscript") is not None
+            torch.onnx.export(plain, examples, path, input_names=names, dynamo=dynamo, verbose=False)
+        except Exception as error:
+            remedy = "remove control flow that depends on values, and see the cause above"
+            raise UnsupportedError(f"PyTorch cannot export the module to ONNX; {remedy}") from error

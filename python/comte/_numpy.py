@@ -1,0 +1,242 @@
+"""NumPy's functions of whole arrays, on traced tensors. Each takes NumPy's names for the arguments that it supports."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._arguments import real, reals
+from ._errors import InputError, UnsupportedError
+from ._traced import FUNCTIONS, Traced, apply
+from ._ufuncs import as_mask, condition, is_mask
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    def register(implementation: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def axes_of(axis: Any, ndim: int) -> list[int]:
+    """The axes that NumPy means, counted from 0."""
+    axes = range(ndim) if axis is None else np.atleast_1d(axis).tolist()
+    if not all(isinstance(axis, int) and -ndim <= axis < ndim for axis in axes):
+        raise InputError(f"there is no axis {axis} in a tensor of {ndim} axes; count from 0, or back from -1")
+    return [axis % ndim for axis in axes]
+
+
+def _operand(value: Any) -> Any:
+    return value if isinstance(value, Traced) else reals(value, "an operand")
+
+
+# Functions that only move elements: NumPy itself says where each goes.
+
+
+def _mover(function: Callable[..., Any]) -> Callable[..., Any]:
+    def move(x: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if any(isinstance(value, Traced) for value in (*arguments, *keywords.values())):
+            raise UnsupportedError(f"only the first argument of np.{function.__name__} can be encrypted; use np.where")
+        places = function(x._places(), *arguments, **keywords)
+        return type(places)(map(x._taken, places)) if isinstance(places, (list, tuple)) else x._taken(places)
+
+    return move
+
+
+_MOVERS = (
+    "reshape ravel copy transpose swapaxes moveaxis squeeze expand_dims broadcast_to flip fliplr flipud rot90 roll "
+    "tile repeat take take_along_axis delete diagonal split array_split hsplit vsplit atleast_1d atleast_2d"
+)
+FUNCTIONS.update({getattr(np, name): _mover(getattr(np, name)) for name in _MOVERS.split()})
+FUNCTIONS[np.lib.stride_tricks.sliding_window_view] = _mover(np.lib.stride_tricks.sliding_window_view)
+FUNCTIONS.update(
+    {
+        np.shape: lambda a: a.shape,
+        np.ndim: lambda a: a.ndim,
+        np.size: lambda a: a.size,
+        np.zeros_like: lambda a: np.zeros(a.shape, a.dtype),
+        np.ones_like: lambda a: np.ones(a.shape, a.dtype),
+        np.tril: lambda m, k=0: m * np.tril(np.ones(m.shape, bool), k),
+        np.triu: lambda m, k=0: m * np.triu(np.ones(m.shape, bool), k),
+        np.vstack: lambda tup: np.concatenate([np.atleast_2d(part) for part in tup]),
+        np.hstack: lambda tup: np.concatenate([np.atleast_1d(part) for part in tup], int(np.ndim(tup[0]) > 1)),
+        np.column_stack: lambda tup: np.concatenate([np.reshape(p, (-1, 1)) if np.ndim(p) < 2 else p for p in tup], 1),
+        np.stack: lambda arrays, axis=0: np.concatenate([np.expand_dims(part, axis) for part in arrays], axis),
+        np.outer: lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
+        np.vdot: lambda a, b: np.ravel(a) @ np.ravel(b),
+        np.inner: lambda a, b: np.tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
+        np.dot: lambda a, b: np.tensordot(a, b, (-1, max(np.ndim(b) - 2, 0)) if np.ndim(a) and np.ndim(b) else 0),
+        np.trace: lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2).sum(-1),
+    }
+)
+
+
+@_implements(np.concatenate)
+def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Traced:
+    parts = [np.ravel(part) if axis is None else part for part in arrays]
+    joined = apply("concatenate", *parts, lists=[axes_of(axis, np.ndim(parts[0]))])
+    return as_mask(joined, all(map(is_mask, parts)))
+
+
+@_implements(np.pad)
+def _pad(array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: float = 0) -> Any:
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        return _mover(np.pad)(array, pad_width, mode)
+    if mode != "constant":
+        raise UnsupportedError(f"np.pad has no encrypted mode {mode!r}; use constant, edge, reflect, symmetric or wrap")
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise InputError(f"pad_width is {pad_width!r}; give whole numbers from 0")
+    return apply("pad", array, lists=[widths.ravel().tolist()], numbers=[real(constant_values, "constant_values")])
+
+
+# Reductions.
+
+
+def _kept(result: Traced, axes: list[int], keepdims: bool) -> Traced:
+    return result._moved(lambda places: np.expand_dims(places, tuple(axes))) if keepdims else result
+
+
+def _reducer(name: str) -> Callable[..., Traced]:
+    def reduce(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+        axes = axes_of(axis, a.ndim)
+        return _kept(apply(name, a, lists=[axes]), axes, keepdims)
+
+    return reduce
+
+
+FUNCTIONS.update({np.sum: _reducer("sum"), np.mean: _reducer("mean")})
+FUNCTIONS.update(dict.fromkeys([np.max, np.amax], _reducer("max")) | dict.fromkeys([np.min, np.amin], _reducer("min")))
+
+
+def _rows(a: Traced, axes: list[int]) -> Traced:
+    """The tensor with these axes as one, which comes last."""
+    kept = [axis for axis in range(a.ndim) if axis not in axes]
+    return a.transpose(kept + axes).reshape([a.shape[axis] for axis in kept] + [-1])
+
+
+@_implements(np.var)
+def _var(a: Traced, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Traced:
+    count = math.prod(a.shape[axis] for axis in axes_of(axis, a.ndim))
+    if count <= ddof:
+        raise InputError(f"ddof is {ddof}, and there are {count} elements; give fewer")
+    return _reducer("variance")(a, axis, keepdims=keepdims) * (count / (count - ddof))
+
+
+@_implements(np.std)
+def _std(a: Traced, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Traced:
+    return _var(a, axis, ddof=ddof, keepdims=keepdims) ** 0.5
+
+
+@_implements(np.prod)
+def _prod(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    axes = axes_of(axis, a.ndim)
+    rows = _rows(a, axes)
+    while (length := rows.shape[-1]) > 1:
+        rows = _pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, length % 2)], constant_values=1)
+        rows = rows[..., ::2] * rows[..., 1::2]
+    return _kept(rows[..., 0], axes, keepdims)
+
+
+@_implements(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return np.mean(a, axis, keepdims=keepdims)
+    a, weights = _operand(a), _operand(weights)
+    if weights.shape != a.shape:
+        (along,) = axes_of(axis, a.ndim)
+        weights = np.broadcast_to(weights.reshape([a.shape[along]] + [1] * (a.ndim - 1 - along)), a.shape)
+    return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+
+
+@_implements(np.linalg.norm)
+def _norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Traced:
+    of_vector = len(axes_of(axis, x.ndim)) == 1
+    if ord is None or ord == (2 if of_vector else "fro"):
+        return (x**2).sum(axis, keepdims=keepdims) ** 0.5
+    if of_vector and ord in (1, math.inf):
+        return _reducer("sum" if ord == 1 else "max")(abs(x), axis, keepdims=keepdims)
+    raise UnsupportedError(f"norm {ord!r} has no encrypted form; use 1, 2 or inf for a vector, or 'fro' for a matrix")
+
+
+@_implements(np.sort)
+def _sort(a: Traced, axis: int | None = -1) -> Traced:
+    a = a.ravel() if axis is None else a
+    return apply("sort", a, lists=[axes_of(axis, a.ndim)])
+
+
+@_implements(np.median)
+def _median(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    axes = axes_of(axis, a.ndim)
+    rows = _sort(_rows(a, axes))
+    return _kept(rows[..., (rows.shape[-1] - 1) // 2 : rows.shape[-1] // 2 + 1].mean(-1), axes, keepdims)
+
+
+# Linear maps and products.
+
+
+@_implements(np.cumsum)
+def _cumsum(a: Traced, axis: int | None = None) -> Traced:
+    rows = a.ravel() if axis is None else a.swapaxes(axis, -1)
+    sums = rows @ np.tri(rows.shape[-1]).T
+    return sums if axis is None else sums.swapaxes(axis, -1)
+
+
+@_implements(np.diff)
+def _diff(a: Traced, n: int = 1, axis: int = -1) -> Traced:
+    before = (slice(None),) * axes_of(axis, a.ndim)[0]
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later ^ earlier if a._is_mask else later - earlier
+    return a
+
+
+@_implements(np.tensordot)
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = _operand(a), _operand(b)
+    pair = (range(a.ndim - axes, a.ndim), range(axes)) if isinstance(axes, int) else axes
+    left, right = axes_of(pair[0], a.ndim), axes_of(pair[1], b.ndim)
+    if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
+        raise InputError(f"cannot contract {a.shape} over {left} with {b.shape} over {right}; the lengths must agree")
+    a, b = _rows(a, left), _rows(b, right)
+    return (a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T).reshape(a.shape[:-1] + b.shape[:-1])
+
+
+@_implements(np.convolve)
+def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = sorted((np.atleast_1d(_operand(a)), np.atleast_1d(_operand(v))), key=len, reverse=True)
+    taps = len(v)
+    widths: dict[str, Any] = {"full": taps - 1, "same": (taps // 2, (taps - 1) // 2), "valid": 0}
+    if a.ndim != 1 or v.ndim != 1 or mode not in widths:
+        raise InputError('np.convolve takes two vectors, and the mode "full", "same" or "valid"')
+    return np.lib.stride_tricks.sliding_window_view(np.pad(a, widths[mode]), taps) @ v[::-1]
+
+
+@_implements(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    terms = (coefficient * _operand(x) ** power for power, coefficient in enumerate(_operand(p)[::-1]))
+    return sum(terms)
+
+
+# Choices.
+
+
+@_implements(np.where)
+def _where(mask: Any, x: Any = None, y: Any = None, /) -> Traced:
+    if x is None or y is None:
+        raise UnsupportedError("np.where with one argument has a shape that depends on encrypted values; give three")
+    return as_mask(apply("select", condition(mask), x, y), is_mask(x) and is_mask(y))
+
+
+@_implements(np.clip)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low = next(_operand(bound) for bound in (a_min, min, -math.inf) if bound is not None)
+    high = next(_operand(bound) for bound in (a_max, max, math.inf) if bound is not None)
+    if all(isinstance(bound, np.ndarray) and bound.ndim == 0 for bound in (low, high)):
+        return apply("clip", a, numbers=[float(low), float(high)])
+    raised = a if a_min is None and min is None else np.maximum(a, low)
+    return raised if a_max is None and max is None else np.minimum(raised, high)

@@ -1,0 +1,97 @@
+"""Programs from ONNX files and PyTorch modules."""
+
+import numpy as np
+import onnx.parser
+import pytest
+import torch
+from torch import nn
+
+import comte
+from support import ROOT, assert_close, python_blocks, refused, run_encrypted, uniform
+
+DEMO = ROOT / "crates/comte-cli/demo"
+
+
+def onnx_file(signature, body):
+    text = f'<ir_version: 8, opset_import: ["": 17]> model {signature} {{ {body} }}'
+    onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    return "model.onnx"
+
+
+def test_the_manuals_cnn_goes_to_right_encrypted_predictions_in_ten_lines():
+    torch.manual_seed(0)
+    images, labels = torch.tensor(np.load(DEMO / "images.npy")), np.load(DEMO / "labels.npy")
+    images = images.float().reshape(len(images), 1, 8, 8) / 16
+    layers = [nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(36, 10)]
+    net = nn.Sequential(*layers)
+    optimiser = torch.optim.Adam(net.parameters(), 0.02)
+    for _ in range(100):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(net(images), torch.tensor(labels).long()).backward()
+        optimiser.step()
+
+    example = python_blocks("docs/python.md", "PyTorch and ONNX")[0]
+    exec(example, names := {"net": net, "train_images": images, "images": images[:3]})
+    assert len(example.splitlines()) <= 10 and names["program"].report.security_bits == 128
+    assert names["predictions"] == labels[:3].tolist()
+    assert net.training
+
+
+class Gated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dense, self.dropout = nn.Linear(3, 2, dtype=torch.float64), nn.Dropout()
+
+    def forward(self, x, gate):
+        return self.dropout(self.dense(x)) * torch.sigmoid(gate), x.sum(1)
+
+
+def test_a_module_may_have_several_inputs_and_outputs():
+    module, x, gate = Gated(), uniform((40, 3)), uniform((40, 2), 1)
+    program = comte.from_torch(module, {"gate": gate, "x": x}, insecure_ring=7)
+    expected = module.eval()(torch.tensor(x[:1]), torch.tensor(gate[:1]))
+    for found, exact in zip(run_encrypted(program, x[0], gate=gate[0]), expected, strict=True):
+        assert_close(found, exact.detach(), 1e-3)
+
+
+def test_a_module_that_cannot_run_is_refused():
+    class Rounding(nn.Module):
+        def forward(self, x):
+            return x.floor()
+
+    with refused(comte.UnsupportedError, "Rounding: the model cannot run encrypted: Floor"):
+        comte.from_torch(Rounding(), uniform((4, 3)))
+    with refused(comte.InputError, "the module fails on [(1, 3)]"):
+        comte.from_torch(nn.Linear(5, 2), uniform((4, 3)))
+
+
+def test_the_layers_of_traced_functions_are_pytorchs():
+    x, kernel, functional = torch.tensor(uniform((2, 4, 7, 6))), torch.tensor(uniform((6, 2, 3, 2), 1)), nn.functional
+    window = {"stride": (2, 1), "padding": (1, 0)}
+    expected = functional.conv2d(x, kernel, dilation=2, groups=2, **window)
+    assert_close(comte.conv(x, kernel, dilation=2, **window), expected, 1e-12)
+    assert_close(comte.average_pool(x, 3, **window), functional.avg_pool2d(x, 3, **window), 1e-12)
+    assert_close(comte.max_pool(x, 3, **window), functional.max_pool2d(x, 3, **window), 1e-12)
+
+
+def test_an_onnx_network_reads_digits():
+    program = comte.from_onnx(DEMO / "digits.onnx", calibrate=np.load(DEMO / "calibration.npy"), insecure_ring=10)
+    images, labels = np.load(DEMO / "images.npy"), np.load(DEMO / "labels.npy")
+    assert (program.simulate_many(images).argmax(-1).ravel() == labels).mean() >= 0.95
+    assert run_encrypted(program, images[0]).argmax() == labels[0]
+
+
+def test_open_shapes_are_given_and_classes_are_integers():
+    path = onnx_file("(float[N,M] x) => (int64[N] y)", "y = ArgMax<axis=1, keepdims=0>(x)")
+    found = run_encrypted(comte.from_onnx(path, shapes=[(1, 3)], bounds=(0, 9), insecure_ring=7), [1, 7, 2])
+    assert found.dtype == np.int64 and found.tolist() == [1]
+
+
+def test_one_error_lists_every_unsupported_node():
+    path = onnx_file("(float[3] x) => (float[3] y)", "a = Floor(x) b = Ceil(x) c = Round(x) y = Sum(a, b, c)")
+    with pytest.raises(comte.UnsupportedError, match="Floor.*Ceil.*Round"):
+        comte.from_onnx(path, bounds=(0, 1))
+    with refused(comte.Error, "nodes"):
+        comte.from_onnx(path, bounds=(0, 1), max_nodes=2)
+    with refused(comte.FileError, "absent.onnx"):
+        comte.from_onnx("absent.onnx", bounds=(0, 1))
