@@ -29,12 +29,19 @@ use crate::spec::{ClientSpec, InputSpec, OutputSpec, Packed};
 /// The share of the target that approximations may use. Noise adds to it as a root of squares.
 const APPROXIMATION_SHARE: f64 = 0.85;
 
+/// Approximations that use less than this share are worth another search for cheaper ones.
+const WASTEFUL: f64 = 0.25;
+
 /// The first guess at the expected error over its root mean square.
 const PEAK_RATIO: f64 = 16.0;
 
 /// The most batches that a candidate is tried on, and the work, in multiplications, that random ones may take.
 const TRIAL_BATCHES: usize = 32;
 const RANDOM_WORK: usize = 1 << 24;
+
+/// A longer chain needs fewer bootstraps but larger keys, which every client must make and send. It is taken only
+/// while they stay within this many bytes.
+const KEY_BUDGET: f64 = 2.4e9;
 
 /// A target that the user did not set may be missed by this factor, if no parameters do better.
 const DEFAULT_LENIENCE: f64 = 8.0;
@@ -62,8 +69,12 @@ pub fn compile_watched(graph: &Graph, options: &Options, watch: &(dyn Fn() + Syn
         .filter_map(|node| Some((Ladder::new(graph, node, &ranges, calibration.as_ref(), options)?, weights[node])));
     let search = Search { graph, options, ranges: &ranges, trial: &trial };
     let (lowered, excess) = search.approximate(Approximator::new(ladders.collect()))?;
-    let (candidate, errors) = search.precision(&lowered, excess)?;
-    assemble(graph, options, inputs, &lowered, candidate, errors)
+    let within = |key_budget| {
+        let (candidate, errors) = search.precision(&lowered, excess, key_budget)?;
+        assemble(graph, options, inputs.clone(), &lowered, candidate, errors)
+    };
+    // Where memory is short, small keys count for as much as speed.
+    within(KEY_BUDGET).or_else(|error| if matches!(error, Error::TooLarge(_)) { within(0.0) } else { Err(error) })
 }
 
 /// What the samples show, if there are any, and batches to measure errors on. Where the samples are many enough for
@@ -110,6 +121,11 @@ impl Attempt {
     fn budget(&self) -> f64 {
         self.choice.error * (APPROXIMATION_SHARE / self.excess).clamp(1.0 / 16.0, 16.0)
     }
+
+    /// The same, but no more than halfway to a predicted error that has failed.
+    fn budget_below(&self, ceiling: f64) -> f64 {
+        self.budget().min((self.choice.error * ceiling).sqrt())
+    }
 }
 
 struct Search<'a> {
@@ -133,7 +149,8 @@ impl Search<'_> {
         };
         let choice = approximator.shallowest(APPROXIMATION_SHARE / PEAK_RATIO);
         let mut best = attempt(&approximator, choice);
-        let mut budget = best.budget();
+        // The least predicted error that is known to be too much.
+        let (mut budget, mut ceiling) = (best.budget(), f64::INFINITY);
         for _ in 0..12 {
             let choice = approximator.shallowest(budget);
             // Errors rarely add up as predicted, so the budget follows what was measured, in either direction.
@@ -145,16 +162,21 @@ impl Search<'_> {
             }
             let other = attempt(&approximator, choice);
             if best.passes() && !other.passes() {
-                break;
+                if best.excess > WASTEFUL || other.choice.error >= ceiling {
+                    break;
+                }
+                ceiling = other.choice.error;
+                budget = best.budget_below(ceiling);
+                continue;
             }
             let settled = other.passes() && (!best.passes() || other.choice.error <= best.choice.error);
-            (budget, best) = (other.budget(), other);
+            (budget, best) = (other.budget_below(ceiling), other);
             if settled {
                 break;
             }
         }
         // Whatever is left of the target goes on lower degrees.
-        let spare = if best.passes() { 0.9 * best.budget() - best.choice.error } else { 0.0 };
+        let spare = if best.passes() { 0.9 * best.budget_below(ceiling) - best.choice.error } else { 0.0 };
         for share in [1.0, 0.4] {
             let choice = approximator.relaxed(&best.choice, best.choice.error + share * spare.max(0.0));
             if let Some(relaxed) =

@@ -1,8 +1,7 @@
 //! Chooses the ring and the length of the chain, for a given scale and bootstrap.
 
-use std::cmp::Ordering;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use comte_ckks::bootstrap::BootstrapRequest;
 use comte_ckks::circuit::Split;
@@ -30,11 +29,7 @@ const INSECURE_CHAIN_BITS: usize = 1200;
 /// the next ring's, the next ring is both smaller and faster.
 const CRAMPED: f64 = 1.5;
 
-/// A longer chain needs fewer bootstraps but larger keys, which every client must make and send. It is taken only
-/// while they stay within this many bytes.
-const KEY_BUDGET: f64 = 2.4e9;
-
-/// Within that budget, keys of twice the size must save this factor in time.
+/// Within the budget for keys, twice their size must save this factor in time.
 const KEY_PRICE: f64 = 1.1;
 
 /// Steps with everything decided.
@@ -44,19 +39,21 @@ pub(super) struct Candidate {
     pub steps: Steps,
     pub layouts: Arc<Vec<Layout>>,
     seconds: f64,
+    key_bytes: OnceLock<f64>,
 }
 
 pub(super) struct Chooser<'a> {
     steps: &'a Steps,
     options: &'a Options,
+    key_budget: f64,
     packings: HashMap<u32, (Steps, Arc<Vec<Layout>>)>,
     /// Why the last parameters were refused.
     refusal: Option<comte_ckks::Error>,
 }
 
 impl<'a> Chooser<'a> {
-    pub fn new(steps: &'a Steps, options: &'a Options) -> Self {
-        Self { steps, options, packings: HashMap::new(), refusal: None }
+    pub fn new(steps: &'a Steps, options: &'a Options, key_budget: f64) -> Self {
+        Self { steps, options, key_budget, packings: HashMap::new(), refusal: None }
     }
 
     /// The smallest ring that needs no bootstrap; or, if that is a large one or there is none, whatever is fastest.
@@ -69,16 +66,18 @@ impl<'a> Chooser<'a> {
                 best.take_if(|best| best.parameters.recipe().is_none() && ring <= SMALLEST_BOOTSTRAPPED + 1)
             {
                 return Ok(leveled
-                    .filter(|larger| key_bytes(&smaller) > CRAMPED * key_bytes(larger))
+                    .filter(|larger| smaller.key_bytes() > CRAMPED * larger.key_bytes())
                     .unwrap_or(smaller));
             }
             if best.is_some() && ring == *RINGS.end() {
                 break;
             }
-            let small = leveled.is_some() && ring <= SMALLEST_BOOTSTRAPPED;
+            let small = leveled
+                .as_ref()
+                .is_some_and(|leveled| ring <= SMALLEST_BOOTSTRAPPED && leveled.key_bytes() <= self.key_budget);
             let possible = ring >= SMALLEST_BOOTSTRAPPED || self.options.log_degree.is_some();
             let bootstrapped = if possible && !small { self.bootstrapped(ring, scale_bits, bootstrap) } else { None };
-            best = [best, leveled, bootstrapped].into_iter().flatten().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            best = self.cheapest([best, leveled, bootstrapped].into_iter().flatten().collect());
         }
         best.ok_or_else(|| {
             let cause =
@@ -134,19 +133,26 @@ impl<'a> Chooser<'a> {
         candidates.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         let limit = 1.6 * candidates.first()?.seconds;
         candidates.retain(|candidate| candidate.seconds <= limit);
-        let budget = self.options.memory_limit.map_or(KEY_BUDGET, |limit| KEY_BUDGET.min(limit as f64 / 5.0));
-        let sized: Vec<(f64, Candidate)> = candidates.into_par_iter().map(|c| (key_bytes(&c), c)).collect();
-        let price = |(bytes, candidate): &(f64, Candidate)| {
-            (*bytes > budget, candidate.seconds * if *bytes > budget { *bytes } else { KEY_PRICE.powf(bytes.log2()) })
+        self.cheapest(candidates)
+    }
+
+    /// The fastest for its keys' size among those within the budget; failing that, the least product of the two.
+    fn cheapest(&self, mut candidates: Vec<Candidate>) -> Option<Candidate> {
+        if candidates.len() < 2 {
+            return candidates.pop();
+        }
+        let price = |candidate: &Candidate| match candidate.key_bytes() {
+            bytes if bytes > self.key_budget => (true, candidate.seconds * bytes),
+            bytes => (false, candidate.seconds * KEY_PRICE.powf(bytes.max(1.0).log2())),
         };
-        let cheapest = sized.into_iter().min_by(|a, b| price(a).partial_cmp(&price(b)).unwrap_or(Ordering::Equal));
-        cheapest.map(|cheapest| cheapest.1)
+        let priced = candidates.into_par_iter().map(|candidate| (price(&candidate), candidate));
+        priced.min_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|cheapest| cheapest.1)
     }
 }
 
 fn schedule((steps, layouts): &(Steps, Arc<Vec<Layout>>), parameters: Arc<Parameters>) -> Option<Candidate> {
     let (steps, seconds) = Scheduler::new(steps, layouts, &parameters).run()?;
-    Some(Candidate { parameters, steps, layouts: layouts.clone(), seconds })
+    Some(Candidate { parameters, steps, layouts: layouts.clone(), seconds, key_bytes: OnceLock::new() })
 }
 
 impl Candidate {
@@ -164,12 +170,15 @@ impl Candidate {
             splits.into_iter().for_each(|split| *split = chosen);
         });
     }
-}
 
-fn key_bytes(candidate: &Candidate) -> f64 {
-    let mut candidate = candidate.clone();
-    candidate.split();
-    let Candidate { parameters, steps, layouts, .. } = &candidate;
-    let keys = outline(steps, layouts, parameters).keys(parameters);
-    keys.map_or(f64::INFINITY, |keys| keys.iter().map(|key| key.stored_bytes(parameters) as f64).sum())
+    fn key_bytes(&self) -> f64 {
+        if let Some(&known) = self.key_bytes.get() {
+            return known;
+        }
+        let mut split = self.clone();
+        split.split();
+        let keys = outline(&split.steps, &self.layouts, &self.parameters).keys(&self.parameters);
+        let bytes = keys.map(|keys| keys.iter().map(|key| key.stored_bytes(&self.parameters) as f64).sum());
+        *self.key_bytes.get_or_init(|| bytes.unwrap_or(f64::INFINITY))
+    }
 }

@@ -26,8 +26,13 @@ const ROUNDING_BITS: u32 = 16;
 
 impl Search<'_> {
     /// `approximation` is the share of the target that the approximations take. Returns the errors to expect as well.
-    pub(super) fn precision(&self, lowered: &Lowered, approximation: f64) -> Result<(Candidate, Vec<f64>)> {
-        let mut chooser = Chooser::new(&lowered.steps, self.options);
+    pub(super) fn precision(
+        &self,
+        lowered: &Lowered,
+        approximation: f64,
+        key_budget: f64,
+    ) -> Result<(Candidate, Vec<f64>)> {
+        let mut chooser = Chooser::new(&lowered.steps, self.options, key_budget);
         // Where the approximations alone miss the target, noise may add a little to their error.
         let allowed = (approximation / super::APPROXIMATION_SHARE).clamp(1.0, self.lenience());
         let room = (allowed * allowed - approximation * approximation).sqrt();

@@ -49,6 +49,27 @@ fn an_input_unlike_the_samples_is_caught_by_simulation_and_by_decryption() {
 }
 
 #[test]
+fn simulation_flags_large_values_that_a_bootstrap_was_not_told_of() {
+    let (trace, mut rng) = (Trace::new(), fastrand::Rng::with_seed(2));
+    let x = trace.input("x", &[3], 0.0..=2000.0);
+    let model = trace.finish(&[("y", &(0..5).fold(x.clone(), |y, _| (&y * &y).roll(0, 1) / 500.0))]).unwrap();
+    let samples = (0..64).map(|_| vec![random(&mut rng, &[3], 400.0, 500.0)]).collect();
+    let program = model.compile(&quick().samples(samples).max_depth(3).target_error(5.0)).unwrap();
+    assert!(program.report().bootstraps() > 0, "{program}");
+    says(program.simulate(&[[1000.0, 1500.0, 2000.0].into()]).unwrap_err(), ErrorKind::Range, &["times the range"]);
+}
+
+#[test]
+fn short_memory_gets_smaller_keys_before_a_refusal() {
+    let model = model(&[100], -1.0, 1.0, |x| (0..30).fold(x.clone(), |y, _| y.roll(0, 1) * &x));
+    let memory =
+        |options: Options| model.compile(&options.target_error(0.1)).map(|program| program.report().memory_bytes());
+    let roomy = memory(quick()).unwrap();
+    assert!(memory(quick().memory_limit(roomy - 1)).unwrap() < roomy);
+    assert_eq!(memory(quick().memory_limit(1000)).unwrap_err().kind(), ErrorKind::OutOfMemory);
+}
+
+#[test]
 fn a_function_outside_its_domain_is_refused_by_name_and_line() {
     let refusal = |low, function: fn(comte::Tensor) -> comte::Tensor| {
         model(&[3], low, 2.0, function).compile(&quick()).unwrap_err()

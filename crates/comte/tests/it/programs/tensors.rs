@@ -23,6 +23,16 @@ fn a_length_that_is_no_power_of_two_rolls_and_sums() {
 }
 
 #[test]
+fn any_amount_rolls_cyclically() {
+    let eight: Vec<f64> = (1..=8).map(f64::from).collect();
+    for shift in [-3i64, 0, 1, 8, 9, -9] {
+        let mut rolled = eight.clone();
+        rolled.rotate_right(shift.rem_euclid(8) as usize);
+        gives(&eight, 8.0, |x| x.roll(0, shift), &rolled, 1e-3);
+    }
+}
+
+#[test]
 fn padding_stays_out_of_a_sum() {
     gives(&[1.0, 2.0, 3.0], 5.0, |x| (x + 1.0).sum(&[0]), &[9.0], 1e-4);
     gives(&[0.0; 11], 1.0, |x| x.exp().sum(&[0]), &[11.0], 1e-3);
