@@ -36,6 +36,8 @@ impl Search<'_> {
         // Where the approximations alone miss the target, noise may add a little to their error.
         let allowed = (approximation / super::APPROXIMATION_SHARE).clamp(1.0, self.lenience());
         let room = (allowed * allowed - approximation * approximation).sqrt();
+        // The sources seldom peak together. But a quick measure misses the few inputs to which a network is sensitive.
+        let hope = if self.trial.fitted_to_samples { 1.0 } else { 1.5 };
         let mut closest: Option<(Candidate, Errors, f64)> = None;
         let mut bits = FIRST;
         loop {
@@ -52,7 +54,7 @@ impl Search<'_> {
             let noise =
                 |sources: &[Source]| Noise::new(&candidate.steps, &candidate.layouts, &candidate.parameters, sources);
             let parts = self.trial.disturbances(lowered, &candidate.steps, Source::ALL.map(|source| noise(&[source])));
-            let hopeful = parts.iter().map(|part| part * part).sum::<f64>().sqrt() <= 1.5 * room;
+            let hopeful = parts.iter().map(|part| part * part).sum::<f64>().sqrt() <= hope * room;
             let next = improved(bits, parts, room, hopeful);
             let errors = match hopeful || next.is_none() {
                 true => self.trial.measure(lowered, &candidate.steps, &noise(&Source::ALL)),

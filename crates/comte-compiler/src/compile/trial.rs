@@ -16,6 +16,8 @@ use crate::step::Steps;
 
 /// The expected error is this many times the worst one seen, since other inputs will find worse.
 const SAFETY: f64 = 2.0;
+/// The same for a network fitted to samples. A few inputs in a thousand are ten times as sensitive as most.
+const NETWORK_SAFETY: f64 = 3.0;
 
 /// The default target, as a share of each output's largest size: the least and the most for a network whose kinks are
 /// fitted to samples, for other programs with kinks or steps, and for smooth ones.
@@ -43,6 +45,7 @@ pub(super) struct Trial<'a> {
     least_runs: usize,
     /// The error that each output may have.
     pub targets: Vec<f64>,
+    pub fitted_to_samples: bool,
     watch: &'a (dyn Fn() + Sync),
 }
 
@@ -90,7 +93,7 @@ impl<'a> Trial<'a> {
             Ok(options.target_error.unwrap_or_else(|| if fitted_to_samples { for_network() } else { share * size }))
         };
         let targets = graph.outputs().iter().enumerate().map(target).collect::<Result<_>>()?;
-        Ok(Self { graph, cases, least_runs: super::affordable_batches(graph), targets, watch })
+        Ok(Self { graph, cases, least_runs: super::affordable_batches(graph), targets, fitted_to_samples, watch })
     }
 
     pub fn first_batch(&self) -> &[Batch] {
@@ -102,7 +105,7 @@ impl<'a> Trial<'a> {
         let runs = if noise.is_silent() { self.cases.len() } else { self.cases.len().max(self.least_runs) };
         let run = |run: usize| {
             let case = &self.cases[run % self.cases.len()];
-            Ok(errors(&self.simulate(case, lowered, steps, noise, run)?, &case.outputs))
+            Ok(self.errors(&self.simulate(case, lowered, steps, noise, run)?, &case.outputs))
         };
         (0..runs).into_par_iter().map(run).try_reduce(|| vec![0.0; self.targets.len()], |a, b| Ok(worse(&a, &b)))
     }
@@ -112,7 +115,8 @@ impl<'a> Trial<'a> {
         let case = |(seed, case): (usize, &Case)| {
             let quiet = self.simulate(case, lowered, steps, &Noise::default(), seed);
             let moved = |noise: &Noise| {
-                Ok(errors(&self.simulate(case, lowered, steps, noise, seed)?, quiet.as_ref().map_err(Error::clone)?))
+                Ok(self
+                    .errors(&self.simulate(case, lowered, steps, noise, seed)?, quiet.as_ref().map_err(Error::clone)?))
             };
             let excess = |noise: &Noise| if noise.is_silent() { 0.0 } else { self.excess(&moved(noise)) };
             let excesses: Vec<f64> = noises.par_iter().map(excess).collect();
@@ -153,6 +157,14 @@ impl<'a> Trial<'a> {
         Ok(self.graph.outputs().iter().map(output).collect())
     }
 
+    fn errors(&self, found: &[Batch], exact: &[Batch]) -> Vec<f64> {
+        let safety = if self.fitted_to_samples { NETWORK_SAFETY } else { SAFETY };
+        let error = |(found, exact): (&Batch, &Batch)| {
+            safety * Interval::of(found.as_flattened().iter().zip(exact.as_flattened()).map(|(a, b)| a - b)).magnitude()
+        };
+        found.iter().zip(exact).map(error).collect()
+    }
+
     /// The worst ratio of error to target.
     pub fn excess(&self, errors: &Errors) -> f64 {
         let ratios = |errors: &Vec<f64>| {
@@ -177,13 +189,6 @@ fn narrow_lead<'a>(shape: &[usize], batches: impl Iterator<Item = &'a Batch>) ->
     let mut leads: Vec<f64> = rows.flat_map(|row| (0..LANES).map(move |lane| lead(row, lane))).collect();
     leads.sort_by(f64::total_cmp);
     leads[leads.len() / 10]
-}
-
-fn errors(found: &[Batch], exact: &[Batch]) -> Vec<f64> {
-    let error = |(found, exact): (&Batch, &Batch)| {
-        SAFETY * Interval::of(found.as_flattened().iter().zip(exact.as_flattened()).map(|(a, b)| a - b)).magnitude()
-    };
-    found.iter().zip(exact).map(error).collect()
 }
 
 fn worse(a: &[f64], b: &[f64]) -> Vec<f64> {

@@ -62,7 +62,7 @@ impl Report {
         self.0.cpu_seconds
     }
 
-    /// The absolute error that every output should stay within: twice the worst that simulation met.
+    /// The absolute error that every output should stay within: two or three times the worst that simulation met.
     pub fn expected_error(&self) -> f64 {
         self.0.error()
     }
