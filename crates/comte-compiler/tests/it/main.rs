@@ -1,3 +1,4 @@
 //! Tests of the compiler through its interface.
 
+mod cost;
 mod graph;
