@@ -67,8 +67,10 @@ pub struct Normalisation {
 impl Normalisation {
     /// An empty list stands for a mean of 0 or a deviation of 1.
     pub fn new(divisor: f64, mean: &[f64], deviation: &[f64]) -> Result<Self> {
-        if let Some(value) = deviation.iter().chain([&divisor]).find(|value| !value.is_normal()) {
-            return Err(invalid!("the input cannot be divided by {value}; give finite numbers other than 0"));
+        let mut divisors =
+            deviation.iter().map(|value| ("a deviation (std)", value)).chain([("the divisor", &divisor)]);
+        if let Some((name, value)) = divisors.find(|(_, value)| !value.is_normal()) {
+            return Err(invalid!("{name} is {value}; give finite numbers other than 0"));
         }
         if let Some(value) = mean.iter().find(|value| !value.is_finite()) {
             return Err(invalid!("a mean is {value}; give finite numbers"));
