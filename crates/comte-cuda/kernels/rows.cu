@@ -8,7 +8,7 @@
 // Where every job is UNARY, one term that is merely added to nothing, the kernel needs no registers for sums.
 //
 // Job: (forward twiddles, q, 1/q), (inverse twiddles, terms, terms that need no wait);
-//      for each of two sums (output, constant, whether to discard rows), (output after the inverse stages, -, -);
+//      for each of two sums (output, constant, -), (output after the inverse stages, -, -);
 //      the first operand to transform again;
 //      for each term (operand, access, flags), (first factor, access, scale), (second factor, access, its quotient).
 
@@ -178,14 +178,6 @@ FUNCTION void prefetch_rows(const Entry* term, bool is_last) {
   }
 }
 
-// Discards the rows that only this block needed, but for those that a transform already has.
-FUNCTION void discard_rows(const Entry* entries, u32 count) {
-  __syncthreads();
-#pragma unroll 1
-  for (u32 i = threadIdx.x / 128; i < count; i += THREADS / 128)
-    if (entries[i].disposable() && !(i % 3 == 0 && entries[i].b & TRANSFORM)) discard_line(entries[i].address + threadIdx.x % 128 * 32);
-}
-
 FUNCTION void scale_and_add(u32 (&sums)[SUMS][16], u32 (&x)[16], const Entry* term, u32 flags, u32 first_sum, Prime p) {
   if (flags & SCALE) {
 #pragma unroll
@@ -267,6 +259,5 @@ KERNEL(rows, THREADS, BLOCKS) {
 #pragma unroll
     for (int i = 0; i < 16; ++i) sums[0][i] = sums[SUMS - 1][i];
   }
-  if (job[2].b) discard_rows(job + TERMS, 3 * terms);
   join_wave(launch);
 }

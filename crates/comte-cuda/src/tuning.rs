@@ -43,9 +43,8 @@ settings! {
     SpreadDepth: "spread-depth", [3, 0, 2];
     /// Whether the L2 cache is told of last reads.
     EvictionHints: "eviction-hints", [1, 0];
-    /// Which temporaries leave the L2 cache unwritten after their last read: none, those that rows transform, those
-    /// that conversions read as well, or all.
-    Discard: "discard", [3, 0, 1, 2];
+    /// Whether a halfway limb leaves the L2 cache unwritten once it has been read.
+    Discard: "discard", [1, 0];
     /// The blocks on a multiprocessor, for rows with two sums.
     PairBlocks: "pair-blocks", [3, 2];
     /// The same, for rows with one.
@@ -61,7 +60,7 @@ settings! {
     /// Whether conversions run on tensor cores.
     TensorCores: "tensor-cores", [1, 0];
     /// The warps on a multiprocessor, for conversions.
-    ConvertWarps: "convert-warps", [12, 16, 8];
+    ConvertWarps: "convert-warps", [16, 12, 8];
     /// Whether a conversion's constants are copied to shared memory.
     StagedConstants: "staged-constants", [1, 0];
     /// The registers for a thread's sums and operands in a linear transform.

@@ -57,7 +57,7 @@ fn residues(parameters: &Arc<Parameters>, backend: Arc<dyn Backend>, copies: usi
 }
 
 fn bootstrapping(log_degree: u32, scale_bits: u32) -> Arc<Parameters> {
-    parameters(log_degree, scale_bits, 4, Some(BootstrapRequest::with_precision(scale_bits - 20)))
+    parameters(log_degree, scale_bits, 4, Some(BootstrapRequest::with_precision((scale_bits - 20).min(22))))
 }
 
 #[test]

@@ -29,5 +29,5 @@ fn a_key_switch_costs_what_it_did_when_measured() {
 fn a_bootstrap_costs_what_it_did_when_measured() {
     let bootstrap =
         |parameters: &Parameters, input| Op::Bootstrap { input, slots: parameters.slots(), real: false, bound: 1.0 };
-    assert_eq!(counts(|parameters| parameters.bootstrap_level().unwrap(), bootstrap), [7478, 80368, 34720, 11697, 112]);
+    assert_eq!(counts(|parameters| parameters.bootstrap_level().unwrap(), bootstrap), [7478, 80368, 34720, 11197, 112]);
 }

@@ -54,8 +54,8 @@ impl Encoder<'_> {
                     Entry::words(task.conversion.rounding.is_some().into(), 0),
                 ];
                 // The jobs of one task all read its inputs.
-                let reach = if task.outputs.len() <= MAX_OUTPUTS { 2 } else { u32::MAX };
-                let read = |limb| self.disposing(self.limb(limb), limb, wave, reach);
+                let alone = task.outputs.len() <= MAX_OUTPUTS;
+                let read = |limb| if alone { self.disposing(self.limb(limb), limb, wave) } else { self.limb(limb) };
                 for input in &task.inputs {
                     job.extend([read(input.limb), input.addend.map(|(limb, _)| read(limb)).unwrap_or_default()]);
                 }

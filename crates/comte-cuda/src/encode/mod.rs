@@ -211,10 +211,10 @@ impl Encoder<'_> {
             .with(operand.galois.exponent() | u32::from(last_read && shift == 0) << 18 | shift << 24, 0)
     }
 
-    /// Marks a limb as of no use once `wave` has read it, if that is so and the tuning's `Discard` is at least `reach`.
-    fn disposing(&self, mut entry: Entry, limb: Limb, wave: usize, reach: u32) -> Entry {
+    /// Marks a limb as of no use once `wave` has read it, if that is so.
+    fn disposing(&self, mut entry: Entry, limb: Limb, wave: usize) -> Entry {
         let last = self.schedule.life(limb).ends_with_one_read(wave) && entry.0[0] == WORK_SPACE;
-        entry.0[2] |= u32::from(last && self.tuning[Setting::Discard] >= reach) * DISPOSABLE;
+        entry.0[2] |= u32::from(last && self.tuning[Setting::Discard] == 1) * DISPOSABLE;
         entry
     }
 

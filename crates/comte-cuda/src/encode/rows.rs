@@ -7,7 +7,7 @@ use comte_math::Modulus;
 use comte_plan::task::{Action, ROW_WORDS, RowTerm, Rows};
 use comte_plan::{Direction, Operand};
 
-use super::{DISPOSABLE, Encoder, Entry, Jobs};
+use super::{Encoder, Entry, Jobs};
 use crate::kernel::Family;
 use crate::tuning::Setting;
 
@@ -115,14 +115,12 @@ impl Encoder<'_> {
         job.resize(6, Entry::default());
         let written = rows.results.iter().flat_map(|result| [result.output, result.inverse]).flatten();
         let overwritten: Vec<_> = written.map(|limb| self.schedule.place(limb)).collect();
-        let read = |operand: Operand, transformed: bool| {
-            let entry = self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
-            match overwritten.contains(&self.schedule.place(operand.limb)) {
-                true => entry,
-                false => self.disposing(entry, operand.limb, wave, if transformed { 1 } else { 3 }),
-            }
+        let operand =
+            |operand: Operand| self.operand(operand, self.schedule.life(operand.limb).ends_with_one_read(wave));
+        let read = |&RowTerm { operand: own, forward, .. }: &RowTerm| {
+            let disposable = forward && !overwritten.contains(&self.schedule.place(own.limb));
+            if disposable { self.disposing(operand(own), own.limb, wave) } else { operand(own) }
         };
-        let operand = |operand| read(operand, false);
         job.push(
             terms.iter().find(|(term, _)| term.forward).map(|(term, _)| operand(term.operand)).unwrap_or_default(),
         );
@@ -132,15 +130,7 @@ impl Encoder<'_> {
             let flags = u32::from(term.forward) * TRANSFORM + u32::from(scale != 1) * SCALE + targets;
             let factors = twin.map_or(term.factors(), |twin| [Some(twin.operand), None]);
             let [first, second] = factors.map(|factor| factor.map(operand).unwrap_or_default());
-            let entries = [
-                read(term.operand, term.forward).with_b(flags),
-                first.with_b(scale),
-                second.with_b(q.shoup_quotient(scale)),
-            ];
-            if entries[usize::from(term.forward)..].iter().any(|entry| entry.0[2] & DISPOSABLE != 0) {
-                job[2] = job[2].with_b(1);
-            }
-            job.extend(entries);
+            job.extend([read(term).with_b(flags), first.with_b(scale), second.with_b(q.shoup_quotient(scale))]);
         }
         job
     }

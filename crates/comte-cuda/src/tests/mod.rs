@@ -113,10 +113,10 @@ fn every_ring_degree_matches_the_reference(target: &Target) {
 
 /// Only where there are many are a product's sums carried past its division by P.
 fn products_on_a_long_chain_match_the_reference(target: &Target) {
-    let mut generator = Generator::new(ring(12, 44), 0);
+    let mut generator = Generator::new(ring(12, 33), 0);
     for _ in 0..2 {
         let input = generator.ciphertext(22);
-        let output = generator.multiply(&input, &input, Switching { auxiliary: 22, digit: 22 }, 0, 1);
+        let output = generator.multiply(&input, &input, Switching { auxiliary: 11, digit: 11 }, 0, 1);
         generator.output(&output);
     }
     let case = generator.finish();

@@ -204,7 +204,7 @@ fn pairs_into_sums(graph: &mut Graph) {
         }
     }
     let readers = |index: usize| {
-        let pair = graph.rows(index).filter(|pair| pair.terms.iter().all(|term| !term.forward))?;
+        let pair = graph.rows(index).filter(|pair| pair.terms.iter().filter(|term| term.forward).count() <= 1)?;
         let addition = |result: &RowResult| additions[result.output.filter(|_| result.inverse.is_none())?.0 as usize];
         let [a, b] = &pair.results[..] else { return None };
         let ((first, constant), (second, other)) = (addition(a)?, addition(b)?);
