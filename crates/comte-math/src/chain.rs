@@ -64,6 +64,9 @@ impl Window {
     }
 }
 
+/// The largest size to aim for, which leaves the primes just below 2^31 to P.
+const LARGEST_BITS: f64 = 30.9;
+
 /// Why a chain cannot be made.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[allow(missing_docs)]
@@ -113,7 +116,8 @@ impl Chain {
     /// Chooses primes for the rungs.
     ///
     /// Terminal primes are scarce, so they are taken as they come. Each count of main primes belongs to at most one
-    /// level, so the plentiful main primes can then correct every level's size, with no error carried upwards.
+    /// of the levels that trade terminal primes, so the plentiful main primes can then correct every level's size,
+    /// with no error carried upwards. The levels above those only add main primes.
     pub fn generate(log_degree: u32, rungs: &[Rung]) -> Result<Self, ChainError> {
         let mut taken = Vec::new();
         let mut take = |bits: f64| {
@@ -126,19 +130,32 @@ impl Chain {
         for count in 1..=rungs.iter().map(|rung| rung.counts.terminal).max().unwrap_or(0) {
             terminal.push(take(25.0 * count as f64 - bits_of(&terminal))?);
         }
+        let changes_terminals = |index: usize| rungs[index].counts.terminal != rungs[index - 1].counts.terminal;
+        let (cycling, nested) = rungs.split_at((1..rungs.len()).rfind(|&index| changes_terminals(index)).unwrap_or(0));
         let mut targets = Vec::new();
         let mut total = 0.0;
-        for (index, rung) in rungs.iter().enumerate() {
+        for (index, rung) in cycling.iter().chain(nested.first()).enumerate() {
             let terminal_bits = bits_of(&terminal[..rung.counts.terminal]);
             total = if index == 0 && rung.counts.main == 0 { terminal_bits } else { total + rung.bits };
             targets.push((rung.counts.main, total - terminal_bits));
         }
+        let mut wanted = targets.last().map_or(0.0, |target| target.1);
         targets.sort_by_key(|&(count, _)| count);
         let mut main = Vec::new();
-        for (count, bits) in targets {
+        let mut reach = |main: &mut Vec<u32>, count: usize, bits: f64| {
             while main.len() < count {
-                main.push(take((bits - bits_of(&main)) / (count - main.len()) as f64)?);
+                main.push(take(((bits - bits_of(main)) / (count - main.len()) as f64).min(LARGEST_BITS))?);
             }
+            Ok(())
+        };
+        targets.into_iter().try_for_each(|(count, bits)| reach(&mut main, count, bits))?;
+        let shared = main.len();
+        for pair in nested.windows(2) {
+            let (below, rung) = (pair[0].counts.main, pair[1]);
+            // A lower level may have chosen some of these primes, and what they lack cannot be made up above.
+            wanted = rung.bits
+                + if below <= shared && nested[0].counts.main < shared { bits_of(&main[..below]) } else { wanted };
+            reach(&mut main, rung.counts.main, wanted)?;
         }
         Ok(Self { terminal, main, levels: rungs.iter().map(|rung| rung.counts).collect() })
     }

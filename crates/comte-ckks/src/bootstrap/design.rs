@@ -20,7 +20,7 @@ pub struct BootstrapRequest {
     /// deviation. From 6 to 24.
     pub precision_bits: u32,
     /// log2 of the base modulus over the message. By default it is large enough to hide the sine's curvature; a
-    /// caller who corrects for [`Recipe::response`] can choose less, down to 2, for a shorter chain.
+    /// caller who can bear [`Recipe::response`] can choose less, down to 2, for a shorter chain.
     pub ratio_bits: Option<u32>,
 }
 
@@ -28,6 +28,11 @@ impl BootstrapRequest {
     /// A bootstrap that needs no correction.
     pub fn with_precision(precision_bits: u32) -> Self {
         Self { precision_bits, ratio_bits: None }
+    }
+
+    /// The deviation of the noise that it allows.
+    pub fn deviation(&self) -> f64 {
+        (-3.0 - f64::from(self.precision_bits)).exp2()
     }
 }
 
@@ -44,7 +49,14 @@ pub(crate) struct Design {
 }
 
 impl Design {
-    pub fn new(request: &BootstrapRequest, log_degree: u32, scale_bits: u32, base_bits: u32) -> Result<Self> {
+    /// Aims at `part` of the noise that the request allows.
+    pub fn new(
+        request: &BootstrapRequest,
+        log_degree: u32,
+        scale_bits: u32,
+        base_bits: u32,
+        part: f64,
+    ) -> Result<Self> {
         let precision = request.precision_bits;
         require(log_degree >= 7, || "bootstrapping needs N of at least 2^7".into())?;
         require((6..=24).contains(&precision), || {
@@ -53,7 +65,7 @@ impl Design {
         // The sine's cubic error is 6.6 / ratio^2 in each part.
         let ratio_bits = request.ratio_bits.unwrap_or(precision.div_ceil(2) + 2);
         require((2..=20).contains(&ratio_bits), || format!("the message ratio is 2^{ratio_bits}; choose 2^2 to 2^20"))?;
-        let deviation = (-3.0 - f64::from(precision)).exp2();
+        let deviation = part * request.deviation();
         let unreachable =
             || Error::Parameters(format!("no bootstrap gives {precision} bits at scale 2^{scale_bits}; ask for fewer"));
         let mut fits = (9..=32).map(|terms| cosine::fit(terms, INTERVAL, DOUBLINGS, ratio_bits));

@@ -138,3 +138,16 @@ fn planted_overflows_keep_their_precision_at_full_size() {
     println!("worst bits with overflows of 0, up to 12, all 12, up to 15: {bits:.1?}");
     assert!(bits.iter().all(|&bits| bits > 19.5));
 }
+
+#[test]
+fn a_bootstrap_gets_its_precision_above_every_level_of_the_cycle() {
+    for (log_degree, precision) in [(7, 10), (9, 20), (12, 10), (16, 12), (16, 20)] {
+        for (scale_bits, depth) in [35, 40, 45].into_iter().flat_map(|scale| (1..=6).map(move |depth| (scale, depth))) {
+            let wanted = BootstrapRequest::with_precision(precision.min(scale_bits - 19));
+            let (deviation, bootstrap) = (wanted.deviation(), Some(wanted));
+            let request = Request { log_degree, scale_bits, depth, bootstrap, security: Security::Insecure };
+            let parameters = Parameters::generate(&request).unwrap_or_else(|error| panic!("{request:?}: {error}"));
+            assert!(parameters.recipe().unwrap().noise(&parameters) <= 1.05 * deviation, "{request:?}");
+        }
+    }
+}

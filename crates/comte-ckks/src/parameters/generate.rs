@@ -27,6 +27,17 @@ pub struct Request {
 impl Parameters {
     /// Chooses the primes, the levels and the bootstrap's recipe.
     pub fn generate(request: &Request) -> Result<Arc<Self>> {
+        let parameters = Self::designed(request, 1.0)?;
+        // Where a lower level has more main primes than the top, the bootstrap must take those, which may be too small.
+        match (&request.bootstrap, parameters.recipe()) {
+            (Some(wanted), Some(recipe)) if recipe.noise(&parameters) > 1.05 * wanted.deviation() => {
+                Self::designed(request, 0.6)
+            }
+            _ => Ok(parameters),
+        }
+    }
+
+    fn designed(request: &Request, noise_share: f64) -> Result<Arc<Self>> {
         let &Request { log_degree, scale_bits, depth, security, .. } = request;
         if !(4..=17).contains(&log_degree) {
             return Err(RingError::Degree(log_degree).into());
@@ -39,7 +50,7 @@ impl Parameters {
         let design = request
             .bootstrap
             .as_ref()
-            .map(|wanted| Design::new(wanted, log_degree, scale_bits, base_bits))
+            .map(|wanted| Design::new(wanted, log_degree, scale_bits, base_bits, noise_share))
             .transpose()?;
         let top = design.as_ref().map_or(Level::BASE, |design| design.recipe.input_level()) + depth;
         let mut rungs = Rung::ladder(base_bits, vec![scale_bits; top.0])?;
