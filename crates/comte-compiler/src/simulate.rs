@@ -67,7 +67,8 @@ impl Noise {
         let deviation = |step: &Step| match &step.kind {
             Kind::Input(_) => rescale,
             Kind::Linear { terms, .. } => {
-                terms.iter().map(|term| variance(term, &layouts[step.layout])).sum::<f64>().sqrt()
+                // Even where every term vanishes, the offset is rounded and the result may be lowered.
+                terms.iter().map(|term| variance(term, &layouts[step.layout])).sum::<f64>().sqrt().max(rescale)
             }
             Kind::Multiply { factor, .. } => rescale * (2.0 + *factor as f64).sqrt(),
             Kind::Polynomial { polynomial, .. } => {

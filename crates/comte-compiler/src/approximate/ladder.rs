@@ -26,6 +26,8 @@ const BACKGROUND: f64 = 0.01;
 
 /// No approximation errs by more than this share of its function's range, however little that seems to matter.
 const COARSEST: f64 = 1.0 / 32.0;
+/// The same without histograms, whose margin is wide: the worst error must fit in the slack of the next interval.
+const COARSEST_UNFITTED: f64 = 1.0 / 512.0;
 
 /// The share of its argument's range within which a sign may be undecided, unless the options say otherwise.
 const RESOLUTION: f64 = 1.0 / 1024.0;
@@ -95,7 +97,10 @@ impl<'a> Ladder<'a> {
         let gap = options.resolution.map_or(RESOLUTION, |size| (size / domain.magnitude()).clamp(1e-7, 0.25));
         let (coarsest, finest) = match tolerance {
             Some(tolerance) => (tolerance / 2.0, tolerance / 2.0),
-            None => (COARSEST * range.radius(), 1e-12 * range.magnitude()),
+            None => (
+                if histograms.is_some() { COARSEST } else { COARSEST_UNFITTED } * range.radius(),
+                1e-12 * range.magnitude(),
+            ),
         };
         let mut ladder =
             Self { node, function, domain, histograms, gap, coarsest, finest, rungs: Vec::new(), tried: 0 };

@@ -5,6 +5,10 @@ use fastrand::Rng;
 
 use super::{distance, encrypted, random};
 
+/// Seeds that have found a fault: 170 has an output that no input affects, and 701 a function whose error
+/// matters only to the next one's range.
+const ONCE_FAILED: [u64; 2] = [170, 701];
+
 /// One random operation on `x`, and perhaps on another tensor of the pool.
 fn grow(rng: &mut Rng, x: &Tensor, pool: &[Tensor]) -> Tensor {
     let shape = x.shape().unwrap();
@@ -78,7 +82,7 @@ fn slack(seed: u64) -> Option<f64> {
 #[test]
 fn the_expected_error_bounds_the_real_one_closely() {
     let count = std::env::var("COMTE_RANDOM_PROGRAMS").map_or(60, |count| count.parse().unwrap());
-    let mut slacks: Vec<f64> = (0..count).filter_map(slack).collect();
+    let mut slacks: Vec<f64> = (0..count).chain(ONCE_FAILED).filter_map(slack).collect();
     slacks.sort_by(f64::total_cmp);
     println!("{} of {count} compiled; quartiles {:.1?}", slacks.len(), [1, 2, 3].map(|q| slacks[slacks.len() * q / 4]));
     assert!(slacks.len() as u64 >= count * 9 / 10 && slacks[slacks.len() * 3 / 4] < 6.0);
