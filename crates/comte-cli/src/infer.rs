@@ -53,8 +53,10 @@ pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>
     };
     let (main, mut agreement) = (main_output(&loaded.model.outputs()), Agreement::default());
     let bar = show::progress("checking", Some(samples.len()));
-    for (sample, found) in bar.wrap_iter(samples.iter().zip(&results)) {
-        agreement.add(&found[main], &loaded.exact(sample)?[main]);
+    for (samples, found) in samples.chunks(CHUNK).zip(results.chunks(CHUNK)) {
+        let exact = loaded.exact_many(samples)?;
+        found.iter().zip(exact).for_each(|(found, exact)| agreement.add(&found[main], &exact[main]));
+        bar.inc(samples.len() as u64);
     }
     drop(bar);
     show::note(format!("against the plain model: {agreement}"));

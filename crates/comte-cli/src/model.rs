@@ -160,10 +160,17 @@ impl Loaded {
 
     /// What the model itself gives for a sample, with no encryption and no polynomials.
     pub fn exact(&self, sample: &[Array]) -> Result<Vec<Array>> {
-        let mut sample = sample.to_vec();
+        Ok(self.exact_many(&[sample.to_vec()])?.swap_remove(0))
+    }
+
+    /// The same for many, which is far quicker than one by one.
+    pub fn exact_many(&self, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
+        let mut samples = samples.to_vec();
         if let Some(normalisation) = &self.normalisation {
-            sample[0] = normalisation.apply(&sample[0])?;
+            for sample in &mut samples {
+                sample[0] = normalisation.apply(&sample[0])?;
+            }
         }
-        Ok(self.model.evaluate(&sample)?)
+        Ok(self.model.evaluate_many(&samples)?)
     }
 }
