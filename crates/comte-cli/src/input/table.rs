@@ -30,21 +30,27 @@ pub fn parse(bytes: &[u8], wanted: Wanted) -> Result<(Array, Vec<String>)> {
     let score = |&separator: &u8| rows(&text, separator).take(100).map(|row| row.numbers()).sum::<usize>();
     // The last of equals wins: "1,5;2,5" holds two numbers whether it is cut at commas or at the semicolon.
     let separator = b" ,|;\t".iter().copied().max_by_key(score).unwrap_or(b',');
-    let rows: Vec<Row> = rows(&text, separator).collect();
-    let (preamble, data) = rows.split_at(data_start(&rows));
+    let mut rows: Vec<Row> = rows(&text, separator).collect();
+    let start = data_start(&rows);
+    // numpy.savetxt writes its header as a comment.
+    rows[..start].iter_mut().for_each(|row| row.cells[0] = row.cells[0].trim_start_matches("# ").to_owned());
+    let (preamble, data) = rows.split_at(start);
     ensure!(!data.is_empty(), "it has no rows of numbers; give a .npy file, a picture, or a table with a sample a row");
 
     let widest = data.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let header = preamble.iter().rev().filter(|row| row.cells.iter().any(|cell| cell.contains(char::is_alphanumeric)));
     let header: Vec<&[String]> = header.map(|row| &row.cells[..]).filter(|cells| cells.len() >= widest).collect();
-    let (names, columns) =
-        header.iter().find_map(|&names| Some((names, named(names, wanted.columns)?))).unwrap_or_else(|| {
-            let names = header.first().copied().unwrap_or_default();
-            let usual = if data.iter().any(|row| row.cells.len() == wanted.size()) { wanted.size() } else { widest };
-            // pandas writes its index as a first column with no name.
-            let indexed = names.first().is_some_and(String::is_empty) && widest == wanted.size() + 1;
-            (names, if indexed { (1..widest).collect() } else { (0..usual).collect() })
-        });
+    let by_name = header.iter().find_map(|&names| Some((names, named(names, wanted.columns)?)));
+    if by_name.is_none() {
+        header.iter().try_for_each(|names| check_unrelated(names, wanted.columns))?;
+    }
+    let (names, columns) = by_name.unwrap_or_else(|| {
+        let names = header.first().copied().unwrap_or_default();
+        let usual = if data.iter().any(|row| row.cells.len() == wanted.size()) { wanted.size() } else { widest };
+        // pandas writes its index as a first column with no name.
+        let indexed = names.first().is_some_and(String::is_empty) && widest == wanted.size() + 1;
+        (names, if indexed { (1..widest).collect() } else { (0..usual).collect() })
+    });
     let width = names.len().max(columns.iter().max().map_or(0, |last| last + 1));
     if let Some(row) = data.iter().find(|row| row.cells.len() > width) {
         bail!("row {} has {} columns where others have {width}; remove the extra cells", row.line, row.cells.len());
@@ -95,13 +101,21 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     })
 }
 
-/// The data starts after the last row of words above the first full row of numbers. A row that mixes numbers with
-/// something else is therefore never dropped unless a header follows it.
+/// The data starts after the first rows of words that are as wide as the table, or if there are none, after the last
+/// row of words above the first full row of numbers. A row with a number is never dropped from below a header.
 fn data_start(rows: &[Row]) -> usize {
     let width = rows.last().map_or(0, |row| row.cells.len());
     let full = rows.iter().position(|row| row.numbers() == row.cells.len() && row.cells.len() >= width);
     let first = full.or_else(|| rows.iter().position(|row| 2 * row.numbers() >= width)).unwrap_or(rows.len());
-    let start = rows[..first].iter().rposition(Row::is_words).map_or(0, |words| words + 1);
+    let is_header = |row: &Row| row.is_words() && row.cells.len() >= width;
+    let last_heading = match rows[..first].iter().position(is_header) {
+        Some(header) => {
+            let wordy = rows[header..first].iter().take_while(|row| row.numbers() == 0).count();
+            rows[..header + wordy].iter().rposition(is_header)
+        }
+        None => rows[..first].iter().rposition(Row::is_words),
+    };
+    let start = last_heading.map_or(0, |row| row + 1);
     // pandas names the columns of a bare array 0, 1, 2 ..., and writes every float with a decimal mark.
     let counts = |cells: &[String]| cells.iter().enumerate().all(|(index, cell)| *cell == index.to_string());
     let numbered = match &rows[start..] {
@@ -124,6 +138,21 @@ fn named(header: &[String], wanted: &[String]) -> Option<Vec<usize>> {
         (!lower[first + 1..].contains(&name)).then_some(first)
     };
     wanted.iter().map(place).collect::<Option<Vec<_>>>().filter(|places| !places.is_empty())
+}
+
+/// Columns are taken in order only under a header that has none of the wanted names, or just those in that order.
+fn check_unrelated(header: &[String], wanted: &[String]) -> Result<()> {
+    let same = |a: &String, b: &String| a.to_lowercase() == b.to_lowercase();
+    let count = |name: &String| header.iter().filter(|other| same(name, other)).count();
+    let identical = header.len() == wanted.len() && header.iter().zip(wanted).all(|(a, b)| same(a, b));
+    if let Some(name) = wanted.iter().find(|name| count(name) != 1) {
+        ensure!(
+            identical || wanted.iter().all(|name| name.is_empty() || count(name) == 0),
+            "its header has {} columns named {name:?}, and the model takes one; name the columns as the model does",
+            count(name)
+        );
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy)]

@@ -117,6 +117,25 @@ fn a_bad_cell_is_named_and_never_taken_for_a_header() {
 }
 
 #[test]
+fn a_row_or_a_column_is_never_lost_or_swapped_in_silence() {
+    let columns = ["a".to_owned(), "b".to_owned()];
+    let read = |table: &str| load("x.csv", table.as_bytes(), Wanted { columns: &columns, ..wanted(&[1, 2]) });
+    for (table, cause) in [
+        ("b,a1\n1,2\n", "0 columns named \"a\""),
+        (",a\n0,2\n", "0 columns named \"b\""),
+        ("n,c,j,a,b\nBo,x,y,1,2\nAl,x,y,,\nCy,x,y,3,4\n", "row 3, column 4 (a)"),
+        ("n,c,j,a,b\nAl,x,y,,\nCy,x,y,3,4\n", "row 2, column 4 (a)"),
+        ("a,b\n1,\nx,x\n3,4\n", "row 2, column 2 (b)"),
+    ] {
+        let error = read(table).unwrap_err();
+        assert!(error.contains(cause), "{table}: {error}");
+    }
+    for table in ["# b,a\n2,1\n", "first,second\n1,2\n"] {
+        assert_eq!(read(table), Ok(vec![1.0, 2.0]), "{table}");
+    }
+}
+
+#[test]
 fn columns_follow_the_names_of_the_calibration_table() {
     let columns = ["a".to_owned(), "b".to_owned()];
     let wanted = Wanted { columns: &columns, ..wanted(&[1, 2]) };
