@@ -150,6 +150,7 @@ impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 as f64 {
             bytes @ 1e9.. => write!(f, "{:.2} GB", bytes / 1e9),
+            bytes @ ..1e5 => write!(f, "{bytes} bytes"),
             bytes => write!(f, "{:.1} MB", bytes / 1e6),
         }
     }

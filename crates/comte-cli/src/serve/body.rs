@@ -35,8 +35,9 @@ impl Incoming {
             return Err(Refusal::new(StatusCode::LENGTH_REQUIRED, "the body has no length; send Content-Length"));
         };
         if length > most {
-            let message =
-                format!("the body has {length} bytes, and this model needs at most {most}; send its own file");
+            let message = format!(
+                "the body has {length} bytes, and this model needs at most {most}; send its own keys, or one sample a request"
+            );
             return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         Ok(Self { body, length, pace, patience: pace.timeout })

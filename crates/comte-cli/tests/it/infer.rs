@@ -132,7 +132,7 @@ fn input_out_of_range_is_named_and_an_old_output_is_kept() {
 fn the_demo_reads_its_digits_at_full_security_with_a_bootstrap() {
     let outcome = Folder::new().succeed("demo --simulate");
     assert!(outcome.stdout.contains("as 8; its label is 8"), "{}", outcome.stdout);
-    assert!(!outcome.stderr.to_lowercase().contains("insecure"), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("128-bit") && outcome.stderr.contains("bootstraps: "), "{}", outcome.stderr);
 }
 
 #[test]

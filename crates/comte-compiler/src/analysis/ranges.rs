@@ -113,7 +113,7 @@ impl Graph {
 fn outside_domain(graph: &Graph, node: usize, range: Interval) -> Error {
     Error::Range(format!(
         "{} is not finite on all of its argument's range, {range}; narrow the inputs' bounds, add a constant to the \
-         argument, or state its range with assume_bounds",
+         argument, or in a traced function state its range with assume_bounds",
         graph.describe(node)
     ))
 }

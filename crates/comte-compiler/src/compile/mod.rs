@@ -187,8 +187,9 @@ impl Search<'_> {
             }
         }
         if best.excess >= self.lenience() {
-            let culprit = approximator.worst(&best.choice).map_or("rounding".into(), |node| self.graph.describe(node));
-            return Err(self.shortfall(best.errors, &format!("the best polynomial for {culprit}")));
+            let polynomial = |node| format!("the best polynomial for {}", self.graph.describe(node));
+            let cause = approximator.worst(&best.choice).map_or("64-bit floating point".into(), polynomial);
+            return Err(self.shortfall(best.errors, &cause));
         }
         Ok((best.lowered, best.excess))
     }

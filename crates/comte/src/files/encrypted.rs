@@ -135,7 +135,9 @@ impl Record for Encrypted {
         match Outline::read(reader)? {
             (outline, 1) => outline.read_sample(reader),
             (_, count) => {
-                let message = format!("it holds {count} samples where one is expected; read them with load_all");
+                let message = format!(
+                    "it holds {count} samples where one is expected; send a server one at a time, or read them with load_all"
+                );
                 Err(Error::new(ErrorKind::Input, message))
             }
         }
