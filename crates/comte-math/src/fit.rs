@@ -52,7 +52,13 @@ impl Grid {
 
     fn dot(&self, values: &[f64], start: usize, step: usize) -> f64 {
         let mask = self.cosines.len() - 1;
-        values.iter().enumerate().map(|(i, value)| value * self.cosines[(start + i * step) & mask]).sum()
+        let term = |i: usize, value: f64| value * self.cosines[(start + i * step) & mask];
+        // Four sums, so that no addition waits for the one before it.
+        let (fours, rest) = values.as_chunks::<4>();
+        let add =
+            |sums: [f64; 4], (i, four): (usize, &[f64; 4])| std::array::from_fn(|j| sums[j] + term(4 * i + j, four[j]));
+        let sums = fours.iter().enumerate().fold([0.0; 4], add);
+        sums.into_iter().chain(rest.iter().enumerate().map(|(j, &value)| term(4 * fours.len() + j, value))).sum()
     }
 }
 

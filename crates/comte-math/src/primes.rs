@@ -1,5 +1,8 @@
 //! Primes that have a negacyclic transform of length N: those that are 1 modulo 2N.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use crate::Modulus;
 
 /// Every prime exceeds this, so that the reciprocals of a rounded conversion fit a signed word.
@@ -35,7 +38,24 @@ pub fn nearest(log_degree: u32, bits: f64, taken: &[u32]) -> Option<u32> {
 }
 
 /// The smallest primitive 2N-th root of unity modulo a prime that is 1 modulo 2N. Stored data depends on this choice.
+///
+/// Roots are remembered, because a search for parameters makes many rings of the same primes.
 pub(crate) fn smallest_root(modulus: Modulus, log_degree: u32) -> u32 {
+    const MOST_KNOWN: usize = 1 << 14;
+    static KNOWN: Mutex<BTreeMap<(u32, u32), u32>> = Mutex::new(BTreeMap::new());
+    let (known, key) = (|| KNOWN.lock().unwrap_or_else(PoisonError::into_inner), (modulus.value(), log_degree));
+    if let Some(&root) = known().get(&key) {
+        return root;
+    }
+    let root = search_root(modulus, log_degree);
+    let mut known = known();
+    if known.len() < MOST_KNOWN {
+        known.insert(key, root);
+    }
+    root
+}
+
+fn search_root(modulus: Modulus, log_degree: u32) -> u32 {
     let q = modulus.value();
     let non_residue = (2..q).find(|&g| modulus.power(g, u64::from(q / 2)) == q - 1).expect("half of all residues");
     let root = modulus.power(non_residue, u64::from(q >> (log_degree + 1)));

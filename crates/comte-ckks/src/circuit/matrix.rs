@@ -55,14 +55,17 @@ impl Split {
 
     /// The distinct non-zero baby steps and giant steps, modulo the number of slots.
     pub fn steps(self, rotations: impl IntoIterator<Item = i64>, slots: usize) -> [BTreeSet<i64>; 2] {
-        let mut steps = [BTreeSet::new(), BTreeSet::new()];
+        let mut steps = [Vec::new(), Vec::new()];
         for rotation in rotations {
             let parts: [i64; 2] = self.apply(rotation).into();
-            for (set, part) in steps.iter_mut().zip(parts) {
-                set.extend(Some(part.rem_euclid(slots as i64)).filter(|&part| part != 0));
+            for (list, part) in steps.iter_mut().zip(parts) {
+                let part = part.rem_euclid(slots as i64);
+                if part != 0 && list.last() != Some(&part) {
+                    list.push(part);
+                }
             }
         }
-        steps
+        steps.map(BTreeSet::from_iter)
     }
 }
 
