@@ -1,8 +1,9 @@
 //! Plain row-major arrays.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::{Result, invalid};
+use crate::{Result, View, invalid};
 
 /// A plain row-major array. Cloning shares the data.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +45,12 @@ impl Array {
     /// The elements, without copying them.
     pub fn shared(&self) -> Arc<[f64]> {
         self.data.clone()
+    }
+
+    /// The elements of its broadcast to a shape, which must be possible.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Cow<'_, [f64]> {
+        let view = View::broadcast(&self.shape, shape);
+        if view.is_identity() { self.data().into() } else { view.gather(&self.data, 1).into() }
     }
 
     /// The same elements under another shape.

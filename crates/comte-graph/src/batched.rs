@@ -16,7 +16,7 @@ impl Graph {
         let mut batching = Batching { single: self, graph: Self::new(), count, values: vec![None; self.nodes().len()] };
         for input in self.inputs() {
             let shape = self.shape(input.value);
-            let port = batching.graph.input(&input.name, &batching.port_shape(shape), input.bounds)?;
+            let port = batching.graph.input_in(&input.name, &batching.port_shape(shape), input.domain.clone())?;
             batching.values[input.value.0] = Some(batching.graph.reshape(port, &batching.stacked(shape))?);
         }
         for index in self.liveness().needed() {
@@ -82,7 +82,10 @@ impl Batching<'_> {
                     *value = self.operand(*value, rank)?;
                 }
             }
-            Op::Multiply(a, b) | Op::MatrixProduct(a, b) | Op::Greater(a, b) | Op::Extreme { operands: [a, b], .. } => {
+            Op::Multiply(a, b)
+            | Op::MatrixProduct(a, b)
+            | Op::Compare { operands: [a, b], .. }
+            | Op::Extreme { operands: [a, b], .. } => {
                 *a = self.operand(*a, rank)?;
                 *b = self.operand(*b, rank)?;
             }
@@ -116,6 +119,7 @@ impl Batching<'_> {
             Finish::Softmax(axis) => Finish::Softmax(axis + 1),
             Finish::LogSoftmax(axis) => Finish::LogSoftmax(axis + 1),
             Finish::Pick { axis, smallest, last } => Finish::Pick { axis: axis + 1, smallest, last },
+            Finish::Order(axis) => Finish::Order(axis + 1),
             Finish::Reshape(ref shape) => Finish::Reshape(self.stacked(shape)),
             Finish::Lookup(_) => step.clone(),
         });

@@ -1,12 +1,10 @@
 //! Exact evaluation on plain numbers, which defines what each operation means.
 
-use std::borrow::Cow;
-
 use rayon::prelude::*;
 
 use crate::convolution::{matrix, matrix_mut, multiply};
 use crate::shape::{around, map_rows};
-use crate::{Array, Finish, Function, Graph, Op, Reduction, Result, Sliding, View, invalid};
+use crate::{Array, Finish, Graph, Op, Reduction, Result, Sliding, View, invalid};
 
 impl Graph {
     /// The exact results for one plain array for each input. Only tensors that are still needed are kept.
@@ -40,8 +38,8 @@ impl Graph {
 impl Op {
     /// The result, of `shape`, for the values of [`Self::operands`]. An input takes its own value as its operand.
     pub(crate) fn evaluate(&self, operands: &[&Array], shape: &[usize]) -> Result<Array> {
-        let full = |operand: usize| broadcast(operands[operand], shape);
-        let pairs = |f: fn(f64, f64) -> f64| full(0).iter().zip(&*full(1)).map(|(&a, &b)| f(a, b)).collect();
+        let full = |operand: usize| operands[operand].broadcast_to(shape);
+        let pairs = |f: &dyn Fn(f64, f64) -> f64| full(0).iter().zip(&*full(1)).map(|(&a, &b)| f(a, b)).collect();
         let data: Vec<f64> = match self {
             Self::Constant(array) => return Ok(array.clone()),
             Self::Input(_) | Self::Assume { .. } => return operands[0].reshape(shape),
@@ -55,7 +53,7 @@ impl Op {
                 }
                 sum
             }
-            Self::Multiply(..) => pairs(|a, b| a * b),
+            Self::Multiply(..) => pairs(&|a, b| a * b),
             Self::Apply { function, .. } => {
                 let mut values = operands[0].data().to_vec();
                 function.apply(&mut values);
@@ -69,8 +67,8 @@ impl Op {
             Self::Softmax { axis, logarithm: false, .. } => return Finish::Softmax(*axis).apply(operands[0]),
             Self::Softmax { axis, logarithm: true, .. } => return Finish::LogSoftmax(*axis).apply(operands[0]),
             Self::Sort { axis, .. } => return map_rows(operands[0], *axis, sorted),
-            Self::Greater(..) => pairs(|a, b| 0.5 + 0.5 * Function::Sign.at(a - b)),
-            Self::Extreme { largest, .. } => pairs(if *largest { f64::max } else { f64::min }),
+            Self::Compare { comparison, .. } => pairs(&|a, b| f64::from(comparison.holds(a, b))),
+            Self::Extreme { largest, .. } => pairs(if *largest { &f64::max } else { &f64::min }),
             Self::Select { .. } => {
                 let [condition, chosen, otherwise] = [0, 1, 2].map(full);
                 (0..condition.len()).map(|e| blend(condition[e], chosen[e], otherwise[e])).collect()
@@ -78,11 +76,6 @@ impl Op {
         };
         Array::new(shape, data)
     }
-}
-
-fn broadcast<'a>(array: &'a Array, shape: &[usize]) -> Cow<'a, [f64]> {
-    let view = View::broadcast(array.shape(), shape);
-    if view.is_identity() { array.data().into() } else { view.gather(array.data(), 1).into() }
 }
 
 /// A whole condition never reads the other side, which may be infinite.

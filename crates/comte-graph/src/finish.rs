@@ -19,6 +19,8 @@ pub enum Finish {
         /// Whether a tie goes to the last element, not the first.
         last: bool,
     },
+    /// The indices that sort each row along an axis, smallest first. Equal elements keep their order.
+    Order(usize),
     /// Replaces each index with that entry of a table.
     Lookup(Vec<f64>),
     /// Changes the shape.
@@ -39,6 +41,12 @@ impl Finish {
                 let beats = |a: f64, b: f64| if a == b { last } else { (a < b) == smallest };
                 vec![(0..row.len()).fold(0, |best, i| if beats(row[i], row[best]) { i } else { best }) as f64]
             }),
+            Self::Order(axis) => map_rows(x, axis, |row| {
+                let mut indices: Vec<usize> = (0..row.len()).collect();
+                // Adding zero makes the two zeros one.
+                indices.sort_by(|&a, &b| (row[a] + 0.0).total_cmp(&(row[b] + 0.0)));
+                indices.into_iter().map(|index| index as f64).collect()
+            }),
             Self::Lookup(ref table) => {
                 let missing = |index| invalid!("there is no label {index} among {}; list every class", table.len());
                 let entries = x.data().iter().map(|&i| table.get(i as usize).copied().ok_or_else(|| missing(i)));
@@ -53,7 +61,7 @@ impl Finish {
         let mut shape = shape.to_vec();
         for step in steps {
             match step {
-                Self::Softmax(axis) | Self::LogSoftmax(axis) => _ = around(&shape, *axis)?,
+                Self::Softmax(axis) | Self::LogSoftmax(axis) | Self::Order(axis) => _ = around(&shape, *axis)?,
                 Self::Pick { axis, .. } => {
                     around(&shape, *axis)?;
                     shape[*axis] = 1;

@@ -2,7 +2,7 @@
 
 use crate::liveness::Liveness;
 use crate::shape::element_count;
-use crate::{Array, Finish, Interval, Label, Node, Op, Result, Value, invalid};
+use crate::{Array, Domain, Finish, Label, Node, Op, Result, Value, invalid};
 
 /// An encrypted input.
 #[derive(Clone, Debug)]
@@ -11,8 +11,8 @@ pub struct Input {
     pub name: String,
     /// Its tensor.
     pub value: Value,
-    /// The declared least and greatest value of any element.
-    pub bounds: Option<(f64, f64)>,
+    /// What is declared about its values.
+    pub domain: Domain,
 }
 
 /// A result.
@@ -57,6 +57,11 @@ impl Graph {
 
     /// Adds an encrypted input. `bounds` may be left to calibration.
     pub fn input(&mut self, name: &str, shape: &[usize], bounds: Option<(f64, f64)>) -> Result<Value> {
+        self.input_in(name, shape, bounds.map(|(low, high)| Domain::within(low, high)).unwrap_or_default())
+    }
+
+    /// Adds an encrypted input with all that is known of its values.
+    pub fn input_in(&mut self, name: &str, shape: &[usize], domain: Domain) -> Result<Value> {
         if element_count(shape)? == 0 {
             return Err(invalid!(
                 "input {name:?} has the empty shape {shape:?}; give every axis a length of 1 or more"
@@ -65,10 +70,10 @@ impl Graph {
         if self.inputs.iter().any(|input| input.name == name) {
             return Err(invalid!("two inputs are called {name:?}; give each its own name"));
         }
-        bounds.map(|(low, high)| Interval::checked(low, high)).transpose()?;
+        domain.check(shape).map_err(|error| error.within(&format!("input {name:?}")))?;
         let label = Label::Name(name.into());
         let value = self.append(Node { op: Op::Input(self.inputs.len()), shape: shape.to_vec(), label });
-        self.inputs.push(Input { name: name.into(), value, bounds });
+        self.inputs.push(Input { name: name.into(), value, domain });
         Ok(value)
     }
 

@@ -57,6 +57,32 @@ pub enum Reduction {
     Variance,
 }
 
+/// A relation between two numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Comparison {
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Equal,
+    NotEqual,
+}
+
+impl Comparison {
+    /// Whether it holds of `a` and `b`, in that order.
+    pub fn holds(self, a: f64, b: f64) -> bool {
+        match self {
+            Self::Less => a < b,
+            Self::LessOrEqual => a <= b,
+            Self::Greater => a > b,
+            Self::GreaterOrEqual => a >= b,
+            Self::Equal => a == b,
+            Self::NotEqual => a != b,
+        }
+    }
+}
+
 /// An operation. The operands of an element-wise one broadcast to its node's shape, and some may be constants.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -110,8 +136,11 @@ pub enum Op {
         input: Value,
         axis: usize,
     },
-    /// 1 where the first is greater, 0 where it is less, and 1/2 where they are equal.
-    Greater(Value, Value),
+    /// 1 where the comparison holds, and 0 elsewhere.
+    Compare {
+        comparison: Comparison,
+        operands: [Value; 2],
+    },
     /// The larger or the smaller of each pair.
     Extreme {
         operands: [Value; 2],
@@ -137,8 +166,8 @@ impl Op {
             Self::Input(_) | Self::Constant(_) => Vec::new(),
             Self::Concatenate { parts, .. } => parts.clone(),
             Self::Combine(terms) => terms.iter().map(|&(_, value)| value).collect(),
-            Self::Multiply(a, b) | Self::MatrixProduct(a, b) | Self::Greater(a, b) => vec![*a, *b],
-            Self::Extreme { operands, .. } => operands.to_vec(),
+            Self::Multiply(a, b) | Self::MatrixProduct(a, b) => vec![*a, *b],
+            Self::Compare { operands, .. } | Self::Extreme { operands, .. } => operands.to_vec(),
             Self::Select { condition, chosen, otherwise } => vec![*condition, *chosen, *otherwise],
             Self::View { input, .. }
             | Self::Apply { input, .. }

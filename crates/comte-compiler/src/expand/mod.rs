@@ -97,10 +97,16 @@ impl Expansion<'_> {
             Op::CumulativeSum { axis, .. } => builder.cumulative_sum(x, *axis),
             Op::Softmax { axis, logarithm, .. } => builder.softmax(x, *axis, *logarithm),
             Op::Sort { axis, .. } => builder.sort(x, *axis),
-            Op::Greater(..) => {
+            Op::Compare { comparison, .. } => {
                 let difference = builder.subtract(x, &operands[1]);
                 let sign = builder.apply(Function::Sign, &difference, None);
-                builder.combine(&[(0.5, &sign), (0.5, &Operand::number(1.0))])
+                let square = builder.multiply(&sign, &sign);
+                let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| f64::from(comparison.holds(side, 0.0)));
+                let one = Operand::number(1.0);
+                match above == below {
+                    true => builder.combine(&[(above - at, &square), (at, &one)]),
+                    false => builder.combine(&[((above - below) / 2.0, &sign), (0.5, &one)]),
+                }
             }
             Op::Extreme { operands: values, largest } => {
                 match values.iter().position(|&value| self.graph.as_constant(value).is_some()) {
@@ -186,7 +192,7 @@ mod tests {
         agrees(&[3, 5], |g, x| g.log_softmax(x, 1));
         agrees(&[3, 5], |g, x| {
             let limits = weights(g, &[5]);
-            let condition = g.greater(x, limits)?;
+            let condition = g.compare(comte_graph::Comparison::Greater, x, limits)?;
             let smaller = g.minimum(limits, x)?;
             g.select(condition, limits, smaller)
         });

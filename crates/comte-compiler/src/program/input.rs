@@ -44,7 +44,7 @@ impl InputSpec {
             Some(normalisation) if index == 0 => normalisation.affine(&shape)?,
             _ => (Striped::one(), Striped::zero()),
         };
-        let bounds = match input.bounds.or(options.bounds) {
+        let bounds = match input.domain.hull().or(options.bounds) {
             Some((low, high)) => Interval::new(low, high),
             None if options.samples.is_empty() => {
                 let name = &input.name;

@@ -1,7 +1,7 @@
 //! Operations that compare: maxima, softmax and sorting.
 
 use crate::shape::{around, broadcast};
-use crate::{Function, Graph, Op, Result, Value};
+use crate::{Comparison, Function, Graph, Op, Result, Value};
 
 impl Graph {
     /// The larger of each pair of elements.
@@ -14,9 +14,9 @@ impl Graph {
         self.extreme(a, b, false)
     }
 
-    /// 1 where `a > b`, 0 where `a < b`, and 1/2 where they are equal.
-    pub fn greater(&mut self, a: Value, b: Value) -> Result<Value> {
-        self.elementwise(Op::Greater(a, b))
+    /// 1 where the comparison of `a` with `b` holds, and 0 elsewhere. Equality compiles only for values on a grid.
+    pub fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Result<Value> {
+        self.elementwise(Op::Compare { comparison, operands: [a, b] })
     }
 
     /// Softmax along an axis.

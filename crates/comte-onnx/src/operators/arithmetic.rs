@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use comte_graph::{Function, Graph, Value};
+use comte_graph::{Comparison, Function, Graph, Value};
 
 use super::constants::{fold_pair, truth};
 use crate::call::{Call, Result, refuse};
@@ -69,15 +69,10 @@ pub fn affine(c: &mut Call, factor: f64, offset: f64) -> Result<Vec<Tensor>> {
     c.done(result)
 }
 
-pub fn compare(c: &mut Call, [larger, smaller]: [usize; 2], strictly: bool) -> Result<Vec<Tensor>> {
-    let (larger, smaller) = (c.value(larger)?, c.value(smaller)?);
-    c.broadcast(&[larger, smaller])?;
-    let gap = c.graph.sub(larger, smaller)?;
-    // The graph gives a tie one half. Moving the threshold makes the exact result ONNX's, so that ties, which no
-    // polynomial resolves, count towards the error that the compiler reports.
-    let margin = if c.tensor(0)?.kind == Kind::Real { f64::MIN_POSITIVE } else { 0.5 };
-    let threshold = c.graph.scalar(if strictly { margin } else { -margin });
-    truth(c.graph.greater(gap, threshold)?)
+pub fn compare(c: &mut Call, comparison: Comparison) -> Result<Vec<Tensor>> {
+    let (a, b) = (c.value(0)?, c.value(1)?);
+    c.broadcast(&[a, b])?;
+    truth(c.graph.compare(comparison, a, b)?)
 }
 
 pub fn select(c: &mut Call) -> Result<Vec<Tensor>> {

@@ -11,7 +11,7 @@ mod resize;
 mod shapes;
 mod upsampling;
 
-use comte_graph::{Function, Graph};
+use comte_graph::{Comparison, Function, Graph};
 
 use self::arithmetic::{activation, smooth};
 use self::constants::{fold, fold_pair};
@@ -40,10 +40,10 @@ fn element_wise(name: &str) -> Option<Operator> {
         "Not" => |c| arithmetic::affine(c, -1.0, 1.0),
         "And" => |c| arithmetic::chain(c, Graph::mul),
         "Where" => arithmetic::select,
-        "Greater" => |c| arithmetic::compare(c, [0, 1], true),
-        "GreaterOrEqual" => |c| arithmetic::compare(c, [0, 1], false),
-        "Less" => |c| arithmetic::compare(c, [1, 0], true),
-        "LessOrEqual" => |c| arithmetic::compare(c, [1, 0], false),
+        "Greater" => |c| arithmetic::compare(c, Comparison::Greater),
+        "GreaterOrEqual" => |c| arithmetic::compare(c, Comparison::GreaterOrEqual),
+        "Less" => |c| arithmetic::compare(c, Comparison::Less),
+        "LessOrEqual" => |c| arithmetic::compare(c, Comparison::LessOrEqual),
 
         "Abs" => |c| activation(c, Function::Abs),
         "Erf" => |c| activation(c, Function::Erf),

@@ -28,7 +28,11 @@ impl Model {
 
     /// Its inputs, in order.
     pub fn inputs(&self) -> Vec<Port> {
-        self.0.inputs().iter().map(|input| Port::input(&input.name, self.0.shape(input.value), input.bounds)).collect()
+        self.0
+            .inputs()
+            .iter()
+            .map(|input| Port::input(&input.name, self.0.shape(input.value), input.domain.hull()))
+            .collect()
     }
 
     /// Its outputs, in order.
@@ -85,7 +89,7 @@ impl Port {
     }
 
     pub(super) fn output(name: &str, shape: &[usize], finish: &[Finish], classes: &[String]) -> Self {
-        let is_class = finish.iter().any(|step| matches!(step, Finish::Pick { .. }));
+        let is_class = finish.iter().any(|step| matches!(step, Finish::Pick { .. } | Finish::Order(_)));
         Self { classes: classes.into(), is_class, ..Self::input(name, shape, None) }
     }
 

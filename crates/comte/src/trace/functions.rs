@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use comte_graph::{Function, Graph};
+use comte_graph::{Comparison, Function, Graph};
 
 use super::{Operand, Tensor};
 
@@ -86,13 +86,13 @@ impl Tensor {
     /// [resolution](crate::Options::resolution) something in between.
     #[track_caller]
     pub fn greater(&self, other: impl Into<Operand>) -> Self {
-        self.binary(other, Graph::greater)
+        self.binary(other, |graph, a, b| graph.compare(Comparison::Greater, a, b))
     }
 
     /// The reverse of [`Self::greater`].
     #[track_caller]
     pub fn less(&self, other: impl Into<Operand>) -> Self {
-        self.binary(other, |graph, a, b| graph.greater(b, a))
+        self.binary(other, |graph, a, b| graph.compare(Comparison::Less, a, b))
     }
 
     /// `then` where this is 1, and `otherwise` where it is 0.

@@ -32,7 +32,7 @@ impl wire::Client {
             arguments: arguments.iter().map(wire::Packed::of).collect::<Option<_>>()?,
             results: results.iter().map(wire::Packed::of).collect::<Option<_>>()?,
             inputs: inputs.iter().map(wire::Input::of).collect(),
-            outputs: outputs.iter().map(wire::Output::of).collect(),
+            outputs: outputs.iter().map(wire::Output::of).collect::<Option<_>>()?,
             columns: columns.clone(),
         })
     }
@@ -93,9 +93,15 @@ impl wire::Input {
 }
 
 impl wire::Output {
-    fn of(output: &OutputSpec) -> Self {
+    fn of(output: &OutputSpec) -> Option<Self> {
         let OutputSpec { name, shape, finish, classes, result } = output.clone();
-        Self { name, shape, finish: finish.into_iter().map(wire::Finish::of).collect(), classes, result }
+        Some(Self {
+            name,
+            shape,
+            finish: finish.into_iter().map(wire::Finish::of).collect::<Option<_>>()?,
+            classes,
+            result,
+        })
     }
 
     fn into_spec(self) -> OutputSpec {
@@ -105,14 +111,15 @@ impl wire::Output {
 }
 
 impl wire::Finish {
-    fn of(step: Finish) -> Self {
-        match step {
+    fn of(step: Finish) -> Option<Self> {
+        Some(match step {
             Finish::Softmax(axis) => Self::Softmax(axis),
             Finish::LogSoftmax(axis) => Self::LogSoftmax(axis),
             Finish::Pick { axis, smallest, last } => Self::Pick { axis, smallest, last },
             Finish::Lookup(table) => Self::Lookup(table),
             Finish::Reshape(shape) => Self::Reshape(shape),
-        }
+            Finish::Order(_) => return None,
+        })
     }
 
     fn into_step(self) -> Finish {

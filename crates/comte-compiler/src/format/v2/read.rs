@@ -256,6 +256,7 @@ fn output(wire::Output { name, shape, finish, classes, result }: wire::Output) -
         wire::Finish::Softmax(axis) => Finish::Softmax(axis),
         wire::Finish::LogSoftmax(axis) => Finish::LogSoftmax(axis),
         wire::Finish::Pick { axis, smallest, last } => Finish::Pick { axis, smallest, last },
+        wire::Finish::Order(axis) => Finish::Order(axis),
         wire::Finish::Lookup(table) => Finish::Lookup(table),
         wire::Finish::Reshape(shape) => Finish::Reshape(shape),
     });

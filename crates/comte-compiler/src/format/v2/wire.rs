@@ -71,6 +71,7 @@ pub(super) enum Finish {
     Softmax(usize),
     LogSoftmax(usize),
     Pick { axis: usize, smallest: bool, last: bool },
+    Order(usize),
     Lookup(Vec<f64>),
     Reshape(Vec<usize>),
 }

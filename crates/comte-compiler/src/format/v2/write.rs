@@ -264,6 +264,7 @@ fn output(output: &OutputSpec) -> wire::Output {
         Finish::Softmax(axis) => wire::Finish::Softmax(axis),
         Finish::LogSoftmax(axis) => wire::Finish::LogSoftmax(axis),
         Finish::Pick { axis, smallest, last } => wire::Finish::Pick { axis, smallest, last },
+        Finish::Order(axis) => wire::Finish::Order(axis),
         Finish::Lookup(table) => wire::Finish::Lookup(table),
         Finish::Reshape(shape) => wire::Finish::Reshape(shape),
     });
