@@ -56,7 +56,7 @@ from ._ports import Port
 from ._program import ClientSpec, Encrypted, Program
 from ._remote import Remote
 from ._report import Operation, Report
-from ._session import Client, Server
+from ._session import Client, Resident, Server
 from ._stored import load
 from ._traced import Traced
 from ._tracing import Function, Tensor, function
@@ -68,7 +68,7 @@ __all__ = ["function", "Function", "Tensor", "Traced", "from_onnx", "from_torch"
 __all__ += ["sigmoid", "relu", "leaky_relu", "gelu", "silu", "softplus", "erf", "softmax", "elementwise"]
 __all__ += ["conv", "average_pool", "max_pool"]
 __all__ += ["Program", "Report", "Operation", "ClientSpec", "Port", "Encrypted", "Client", "Server", "Remote", "Device"]
-__all__ += ["SecretKey", "PublicKey", "EvaluationKeys", "ckks", "load", "show_progress"]
+__all__ += ["Resident", "SecretKey", "PublicKey", "EvaluationKeys", "ckks", "load", "show_progress"]
 __all__ += ["Error", "InputError", "RangeError", "UnsupportedError", "ParameterError", "KeysError", "FormatError"]
 __all__ += ["FileError", "DeviceError", "OutOfMemoryError", "RemoteError", "InsecureWarning"]
 

@@ -6,12 +6,13 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Packed, interval, optional_whole, real, reals, whole
+from ._arguments import Packed, expect, interval, optional_whole, real, reals, whole
 from ._errors import InputError
 from ._ports import Port, many_samples, ports
-from ._program import Program
+from ._program import ClientSpec, Program
 from ._tables import Arguments, header
 from ._waiting import wait_for
+from .ckks import Parameters
 
 Samples: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
@@ -35,6 +36,10 @@ class Options(TypedDict, total=False):
         memory_limit: The bytes of the server's device. The compiler trades time for memory to fit, and else refuses.
         ring: Fixes log2 N. Security is checked as always.
         insecure_ring: Fixes log2 N and gives up all security. For quick tests.
+        parameters: An earlier `Program`, its `ClientSpec` or their `parameters`, to compile under. Its clients then
+            keep their secret keys and their master keys.
+        master_keys: Whether to leave room for master keys, whatever it costs. By default the compiler does if that
+            costs under 10 % of the time.
     """
 
     bounds: tuple[float, float] | None
@@ -50,6 +55,8 @@ class Options(TypedDict, total=False):
     memory_limit: int | None
     ring: int | None
     insecure_ring: int | None
+    parameters: Program | ClientSpec | Parameters | None
+    master_keys: bool | None
 
 
 def by_input(calibrate: Any, inputs: int) -> Arguments:
@@ -57,6 +64,11 @@ def by_input(calibrate: Any, inputs: int) -> Arguments:
     if isinstance(calibrate, Mapping):
         return (), calibrate
     return calibrate if inputs > 1 and isinstance(calibrate, (tuple, list)) else (calibrate,), {}
+
+
+def _parameters(source: object) -> _native.Parameters:
+    parameters = source.parameters if isinstance(source, (Program, ClientSpec)) else source
+    return expect(parameters, Parameters, "give an earlier program, its client part or their parameters")._handle
 
 
 def choices(options: Options) -> dict[str, Any]:
@@ -76,6 +88,8 @@ def choices(options: Options) -> dict[str, Any]:
         "bounds": interval(given["bounds"]) if "bounds" in given else None,
         "normalisation": normalisation,
         "clip": bool(given.get("clip")),
+        "parameters": _parameters(given["parameters"]) if "parameters" in given else None,
+        "master_keys": bool(given["master_keys"]) if "master_keys" in given else None,
         "composite_relu": given.get("relu") == "composite",
         "memory_limit": optional_whole(given.get("memory_limit"), "memory_limit", 2**63),
         **{name: real(given[name], name) if name in given else None for name in ("target_error", "resolution")},

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Packed, Path, Reals, expect, unpack
+from ._arguments import Packed, Path, Reals, expect, pack, reals, unpack
 from ._errors import Error
 from ._insecure import mark, warn_if_insecure
 from ._ports import Port, many_samples, one_sample, ports, results
@@ -22,7 +22,13 @@ from .ckks import Parameters, PublicKey
 
 
 class Encrypted(Stored[_native.Encrypted], kind="Encrypted"):
-    """All the inputs of one run, from `Client.encrypt`, or all its outputs, from `Server.run`."""
+    """Some or all of the inputs of a run, from `Client.encrypt`, or all its outputs, from `Server.run`."""
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The inputs that it holds, if they were encrypted apart; or the outputs in it that a later run can take."""
+        names = self._handle.names()
+        return None if names is None else tuple(names)
 
     @staticmethod
     def save_all(path: Path, samples: Iterable[Encrypted]) -> None:
@@ -36,7 +42,7 @@ class Encrypted(Stored[_native.Encrypted], kind="Encrypted"):
         return map(Encrypted._of, iter(_native.load_samples(path).next, None))
 
     def __repr__(self) -> str:
-        return "<comte.Encrypted>"
+        return f"<comte.Encrypted {list(self.names)}>" if self.names else "<comte.Encrypted>"
 
 
 def encrypted(value: object) -> _native.Encrypted:
@@ -80,7 +86,15 @@ class ClientSpec(Stored[_native.ClientSpec], kind="ClientSpec"):
         """As `Client.encrypt`, for someone who has only the client's public key."""
         public = expect(key, PublicKey, "give client.secret_key.public_key()")._handle
         warn_if_insecure(self._handle.parameters())
+        if part := self._part((inputs, named)):
+            return Encrypted._of(self._handle.encrypt_named(public, list(named), part))
         return Encrypted._of(self._handle.encrypt(public, self._sample((inputs, named))))
+
+    def _part(self, arguments: Arguments) -> list[Packed]:
+        """The arrays, if they are some of the inputs by name, and not all."""
+        given, named = arguments
+        is_part = not given and set(named) < {port.name for port in self.inputs}
+        return [pack(reals(value, f"input {name!r}")) for name, value in named.items() if is_part]
 
     def _sample(self, arguments: Arguments) -> list[Packed]:
         return one_sample(self.inputs, self._handle.columns(), arguments)
@@ -106,6 +120,11 @@ class Program(Stored[_native.Program], kind="Program"):
         figures = self._handle.report()
         figures["expected_errors"] = tuple(figures["expected_errors"])
         return Report(**figures)
+
+    @property
+    def parameters(self) -> Parameters:
+        """The scheme's parameters, under which later programs can be compiled."""
+        return self.client_spec().parameters
 
     @property
     def operations(self) -> tuple[Operation, ...]:

@@ -23,6 +23,7 @@ class Report:
         cpu_seconds: An estimate of one run on one CPU core.
         expected_error: The absolute error that every output should stay within.
         expected_errors: The same for each output.
+        master_key_bytes: The size of the master keys that can stand for the evaluation keys, if there is room for any.
     """
 
     log_degree: int
@@ -38,6 +39,7 @@ class Report:
     cpu_seconds: float
     expected_error: float
     expected_errors: tuple[float, ...]
+    master_key_bytes: int | None = None
 
 
 @dataclass(frozen=True)

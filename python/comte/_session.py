@@ -1,6 +1,7 @@
 """The side that holds the secret key, and the side that computes."""
 
 import os
+import threading
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import Path, expect, unpack
 from ._device import Device, opened
+from ._errors import InputError
 from ._insecure import warn_if_insecure
 from ._ports import results
 from ._program import ClientSpec, Encrypted, Program, encrypted
@@ -44,22 +46,41 @@ class Client:
     def evaluation_keys(self) -> EvaluationKeys:
         """Makes exactly the keys that the server needs. They do not reveal the secret key."""
         warn_if_insecure(self._spec._handle.parameters())
-        return EvaluationKeys._of(wait_for("making keys", lambda _: self._handle.evaluation_keys()))
+        return EvaluationKeys._of(wait_for("making keys", lambda _: self._handle.keys(master=False)))
 
     def save_evaluation_keys(self, path: Path) -> None:
         """Makes the same keys and writes them to a file, holding one at a time in memory."""
         warn_if_insecure(self._spec._handle.parameters())
-        wait_for("making keys", lambda job: self._handle.save_evaluation_keys(path, job))
+        wait_for("making keys", lambda job: self._handle.save_keys(path, job, master=False))
+
+    def master_keys(self) -> EvaluationKeys:
+        """Makes a few keys from which a server derives those of any program under the same parameters.
+
+        A server takes them wherever it takes evaluation keys.
+
+        Raises:
+            KeysError: The program has no room for them. Compile it with `master_keys=True`.
+        """
+        warn_if_insecure(self._spec._handle.parameters())
+        return EvaluationKeys._of(wait_for("making keys", lambda _: self._handle.keys(master=True)))
+
+    def save_master_keys(self, path: Path) -> None:
+        """Makes the same keys and writes them to a file, holding one at a time in memory."""
+        warn_if_insecure(self._spec._handle.parameters())
+        wait_for("making keys", lambda job: self._handle.save_keys(path, job, master=True))
 
     def encrypt(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Encrypted:
         """Encrypts one array for each input, by position or by name.
 
+        Some of the inputs may be given alone, by name. `Server.run` then joins them with the others.
         A frame's columns are matched by name to those of the calibration frame, or to several inputs.
 
         Raises:
             RangeError: It names an element that is outside the compiled bounds.
         """
         warn_if_insecure(self._spec._handle.parameters())
+        if part := self._spec._part((inputs, named)):
+            return Encrypted._of(self._handle.encrypt_named(list(named), part))
         return Encrypted._of(self._handle.encrypt(self._spec._sample((inputs, named))))
 
     def decrypt(self, result: Encrypted) -> Any:
@@ -93,6 +114,19 @@ def keys_or_file(keys: EvaluationKeys | Path) -> _native.EvaluationKeys | Path:
     return keys if isinstance(keys, (str, os.PathLike)) else evaluation_keys(keys)._handle
 
 
+class Resident:
+    """Encrypted inputs on a server's device, from `Server.keep`. `Server.run` takes them without copying them."""
+
+    def __init__(self, handle: _native.Resident, names: tuple[str, ...] | None) -> None:
+        self._handle, self._names = handle, names
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("inputs on a device do not pickle; pickle their server, or the Encrypted that they came from")
+
+    def __repr__(self) -> str:
+        return f"<comte.Resident {list(self._names)}>" if self._names else "<comte.Resident>"
+
+
 class Server:
     """A program and one client's evaluation keys, ready on a device. It cannot hold a secret key.
 
@@ -100,7 +134,8 @@ class Server:
 
     Args:
         program: What to run.
-        keys: The client's `evaluation_keys()`, or their file, which is read without being held in memory.
+        keys: The client's `evaluation_keys()` or `master_keys()`, or their file, which is read without being held in
+            memory.
         device: A `Device` or its name.
     """
 
@@ -108,16 +143,35 @@ class Server:
         compiled, source = expect(program, Program, "compile the model first")._handle, keys_or_file(keys)
         self._program, self._keys, self._device = program, keys, opened(device)
         self._handle = wait_for("preparing", lambda job: _native.Server(compiled, source, self._device._handle, job))
+        self._kept: list[Resident] = []
+        self._keeping = threading.Lock()
 
     @property
     def device(self) -> Device:
         """Where it runs."""
         return self._device
 
-    def run(self, inputs: Encrypted) -> Encrypted:
-        """Runs the program on a client's encrypted inputs."""
+    def run(self, inputs: Encrypted | Resident, *more: Encrypted | Resident) -> Encrypted:
+        """Runs the program on a client's encrypted inputs.
+
+        They may come in several parts, in any order: inputs that were encrypted apart, results that the program takes
+        back, and what `keep` returned. An input that none of them holds is taken from those that are kept.
+        """
+        parts = [part._handle if isinstance(part, Resident) else encrypted(part) for part in (inputs, *more)]
+        return Encrypted._of(wait_for("running", lambda job: self._handle.run(parts, job)))
+
+    def keep(self, inputs: Encrypted) -> Resident:
+        """Holds inputs on the device, for every later run that does not give them itself.
+
+        They replace any that were kept under the same names. To keep several values of one input, hold on to what this
+        returns, and give that to `run`.
+        """
         handle = encrypted(inputs)
-        return Encrypted._of(wait_for("running", lambda job: self._handle.run(handle, job)))
+        with self._keeping:
+            self._handle, resident = wait_for("keeping", lambda _: self._handle.keeping(handle))
+            kept = Resident(resident, inputs.names)
+            self._kept = [*(earlier for earlier in self._kept if earlier._names != kept._names), kept]
+        return kept
 
     def run_many(self, inputs: Iterable[Encrypted]) -> list[Encrypted]:
         """Runs the program on all these inputs side by side, which a GPU does in less time than one after another.
@@ -129,7 +183,12 @@ class Server:
         return [Encrypted._of(result) for result in wait_for("running", lambda _: self._handle.run_many(handles))]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Server, (self._program, self._keys, self._device)
+        kept = [Encrypted._of(self._handle.download(resident._handle)) for resident in self._kept]
+        return Server, (self._program, self._keys, self._device), kept or None
+
+    def __setstate__(self, kept: list[Encrypted]) -> None:
+        for inputs in kept:
+            self.keep(inputs)
 
     def __repr__(self) -> str:
         return f"<comte.Server on {self._device.name}>"

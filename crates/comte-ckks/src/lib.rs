@@ -11,6 +11,7 @@ pub mod circuit;
 pub mod client;
 mod encoding;
 mod error;
+pub mod jobs;
 pub mod keys;
 pub mod mask;
 pub mod parameters;

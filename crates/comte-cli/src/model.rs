@@ -31,6 +31,12 @@ pub struct ModelArgs {
     /// Use a ring of degree 2^N whatever its security. For tests only
     #[arg(long, value_name = "N")]
     insecure_ring: Option<u32>,
+    /// Compile under the parameters of this file, such as an earlier model or its client part, whose clients then keep their keys
+    #[arg(long, value_name = "FILE")]
+    parameters: Option<PathBuf>,
+    /// Leave room for master keys whatever it costs, or never [default: where it costs under 10 % of the time]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    master_keys: Option<bool>,
 
     /// Divide input and samples by this, first
     #[arg(long, value_name = "X", allow_hyphen_values = true, help_heading = "Normalisation")]
@@ -106,7 +112,7 @@ pub struct Loaded {
 
 impl ModelArgs {
     pub fn files(&self) -> Vec<&Path> {
-        [&self.model].into_iter().chain(&self.calibrate).map(PathBuf::as_path).collect()
+        [&self.model].into_iter().chain(&self.calibrate).chain(&self.parameters).map(PathBuf::as_path).collect()
     }
 
     /// Reads the model and the calibration samples.
@@ -121,6 +127,12 @@ impl ModelArgs {
         options = self.bounds.into_iter().fold(options, |options, (low, high)| options.bounds(low, high));
         options = self.target_error.into_iter().fold(options, Options::target_error);
         options = self.insecure_ring.into_iter().fold(options, Options::insecure_ring);
+        options = self.master_keys.into_iter().fold(options, Options::master_keys);
+        if let Some(path) = &self.parameters {
+            let parameters = comte::inspect(path)?.parameters().cloned();
+            let missing = || format!("{} has no parameters; give a compiled model or its client part", path.display());
+            options = options.parameters(&parameters.with_context(missing)?);
+        }
         let normalises = self.divide_by.is_some() || !self.mean.is_empty() || !self.std.is_empty();
         ensure!(!normalises || model.inputs().len() == 1, "the model has several inputs; normalise them beforehand");
         let normalisation =

@@ -66,13 +66,14 @@ pub fn run(args: &Args) -> Result<()> {
     let samples = args.samples.read(&spec)?;
     let folder = KeyFolder::new(&args.keys);
     let client = folder.open_or_generate(&spec)?;
+    let key_file = folder.server_keys(&client)?;
     // Keys of another secret would be found out only after their upload.
-    spec.check_key_file(&folder.evaluation, Some(&client.encrypt(&samples[0])?))?;
+    spec.check_key_file(&key_file, Some(&client.encrypt(&samples[0])?))?;
 
     // A server that learns of failed decryptions can find the secret key. So nothing is decrypted until every result
     // has arrived and the connection is closed. Results wait on disk, as there may be more than memory holds.
     let mut waiting = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a writable folder")?;
-    let mut times = fetch_all(remote, &client, &folder.evaluation, &samples, BufWriter::new(&waiting))?;
+    let mut times = fetch_all(remote, &client, &key_file, &samples, BufWriter::new(&waiting))?;
     waiting.rewind()?;
 
     let mut results = BufReader::new(waiting);

@@ -1,5 +1,8 @@
 //! What a user can tell the compiler.
 
+use std::sync::Arc;
+
+use comte_ckks::Parameters;
 use comte_graph::shape::strides;
 use comte_graph::{Array, Interval, Result, invalid};
 
@@ -40,6 +43,10 @@ pub struct Options {
     pub log_degree: Option<u32>,
     /// Whether to ignore the bounds on the modulus.
     pub insecure: bool,
+    /// The parameters, if they are not the compiler's to choose.
+    pub parameters: Option<Arc<Parameters>>,
+    /// Whether to leave room for master keys, if that is not the compiler's to choose.
+    pub master_keys: Option<bool>,
 }
 
 impl Options {

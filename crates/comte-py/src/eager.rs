@@ -140,6 +140,10 @@ impl EvaluationKeys {
         self.0.stored_bytes()
     }
 
+    fn is_master(&self) -> bool {
+        self.0.is_master()
+    }
+
     fn log_pq(&self) -> f64 {
         self.0.log_pq()
     }

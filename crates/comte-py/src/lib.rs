@@ -50,7 +50,7 @@ mod _native {
     #[pymodule_export]
     use super::programs::{ClientSpec, Model, Program};
     #[pymodule_export]
-    use super::sessions::{Client, Device, Encrypted, Remote, Server};
+    use super::sessions::{Client, Device, Encrypted, Remote, Resident, Server};
     #[pymodule_export]
     use super::trace::{Tensor, Trace, Window, check_size, import_module};
     #[pymodule_export]

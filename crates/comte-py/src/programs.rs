@@ -10,7 +10,7 @@ use crate::arrays::{Given, Returned, give_all, take_all};
 use crate::calls::{Job, raise, released};
 use crate::classes;
 use crate::eager::{Parameters, PublicKey};
-use crate::sessions::Encrypted;
+use crate::sessions::{Encrypted, named};
 
 classes!(Model(comte::Model), Program(comte::Program), ClientSpec(comte::ClientSpec));
 
@@ -42,6 +42,8 @@ struct Choices {
     memory_limit: Option<u64>,
     ring: Option<u32>,
     insecure_ring: Option<u32>,
+    parameters: Option<Py<Parameters>>,
+    master_keys: Option<bool>,
 }
 
 impl Choices {
@@ -59,6 +61,8 @@ impl Choices {
         options = self.resolution.into_iter().fold(options, Options::resolution);
         options = self.max_depth.into_iter().fold(options, Options::max_depth);
         options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
+        options = self.parameters.iter().fold(options, |options, given| options.parameters(&given.get().0));
+        options = self.master_keys.into_iter().fold(options, Options::master_keys);
         options = self.ring.into_iter().fold(options, Options::ring);
         Ok(self.insecure_ring.into_iter().fold(options, Options::insecure_ring))
     }
@@ -112,7 +116,7 @@ impl Program {
             ($($name:ident)*) => {$(figures.set_item(stringify!($name), report.$name())?;)*};
         }
         copy!(log_degree scale_bits log_pq security_bits depth bootstraps keys key_bytes memory_bytes);
-        copy!(gpu_seconds cpu_seconds expected_error expected_errors);
+        copy!(master_key_bytes gpu_seconds cpu_seconds expected_error expected_errors);
         Ok(figures)
     }
 
@@ -167,5 +171,16 @@ impl ClientSpec {
     fn encrypt(&self, py: Python<'_>, key: &PublicKey, inputs: Vec<Given>) -> PyResult<Encrypted> {
         let inputs = take_all(&inputs)?;
         released(py, || self.0.encrypt(&key.0, &inputs)).map(Encrypted)
+    }
+
+    fn encrypt_named(
+        &self,
+        py: Python<'_>,
+        key: &PublicKey,
+        names: Vec<String>,
+        inputs: Vec<Given>,
+    ) -> PyResult<Encrypted> {
+        let inputs = named(&names, &inputs)?;
+        released(py, || self.0.encrypt_named(&key.0, &inputs)).map(Encrypted)
     }
 }

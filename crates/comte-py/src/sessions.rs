@@ -13,7 +13,7 @@ use crate::classes;
 use crate::eager::{EvaluationKeys, SecretKey};
 use crate::programs::{ClientSpec, Program};
 
-classes!(Device(comte::Device), Encrypted(comte::Encrypted));
+classes!(Device(comte::Device), Encrypted(comte::Encrypted), Resident(comte::Resident));
 classes!(Client(comte::Client), Server(comte::Server), Remote(comte::Remote));
 
 /// An error bound, a number of queries and statistical bits.
@@ -27,6 +27,24 @@ pub fn flooding((error_bound, queries, statistical_bits): FloodingFacts) -> Floo
 enum Keys {
     Held(Py<EvaluationKeys>),
     File(PathBuf),
+}
+
+/// Some of a run's inputs.
+#[derive(FromPyObject)]
+enum Part {
+    OnHost(Py<Encrypted>),
+    OnDevice(Py<Resident>),
+}
+
+pub fn named<'a>(names: &'a [String], inputs: &[Given]) -> PyResult<Vec<(&'a str, comte::Array)>> {
+    Ok(names.iter().map(String::as_str).zip(take_all(inputs)?).collect())
+}
+
+#[pymethods]
+impl Encrypted {
+    fn names(&self) -> Option<Vec<&str>> {
+        self.0.names()
+    }
 }
 
 #[pymethods]
@@ -78,16 +96,26 @@ impl Client {
         released(py, || self.0.secret_key().duplicate()).map(SecretKey)
     }
 
-    fn evaluation_keys(&self, py: Python<'_>) -> PyResult<EvaluationKeys> {
-        released(py, || self.0.evaluation_keys()).map(EvaluationKeys)
+    fn keys(&self, py: Python<'_>, master: bool) -> PyResult<EvaluationKeys> {
+        released(py, || if master { self.0.master_keys() } else { self.0.evaluation_keys() }).map(EvaluationKeys)
     }
 
-    fn save_evaluation_keys(&self, py: Python<'_>, path: PathBuf, job: &Job) -> PyResult<()> {
+    fn save_keys(&self, py: Python<'_>, path: PathBuf, job: &Job, master: bool) -> PyResult<()> {
         released(py, || {
             let mut file = comte::NewFile::create(&path, false, false)?;
-            self.0.write_evaluation_keys(&mut file, &mut |done, total| job.step(done, total))?;
+            let progress = &mut |done, total| job.step(done, total);
+            if master {
+                self.0.write_master_keys(&mut file, progress)
+            } else {
+                self.0.write_evaluation_keys(&mut file, progress)
+            }?;
             file.commit()
         })
+    }
+
+    fn encrypt_named(&self, py: Python<'_>, names: Vec<String>, inputs: Vec<Given>) -> PyResult<Encrypted> {
+        let inputs = named(&names, &inputs)?;
+        released(py, || self.0.encrypt_named(&inputs)).map(Encrypted)
     }
 
     fn encrypt(&self, py: Python<'_>, inputs: Vec<Given>) -> PyResult<Encrypted> {
@@ -116,10 +144,28 @@ impl Server {
         released(py, make).map(Self)
     }
 
-    fn run(&self, py: Python<'_>, inputs: &Encrypted, job: &Job) -> PyResult<Encrypted> {
-        let outputs =
-            released(py, || self.0.run_watched(&inputs.0, &mut |started, total| job.advance(started, total)))?;
-        outputs.map(Encrypted).ok_or_else(|| PyKeyboardInterrupt::new_err(()))
+    fn run(&self, py: Python<'_>, parts: Vec<Part>, job: &Job) -> PyResult<Encrypted> {
+        let run = || {
+            let parts = parts.iter().map(|part| match part {
+                Part::OnHost(part) => self.0.upload(&part.get().0),
+                Part::OnDevice(part) => Ok(part.get().0.clone()),
+            });
+            let inputs = self.0.join(&parts.collect::<comte::Result<Vec<_>>>()?.iter().collect::<Vec<_>>())?;
+            let outputs = self.0.evaluate_watched(&inputs, &mut |started, total| job.advance(started, total))?;
+            outputs.map(|outputs| self.0.download(&outputs)).transpose()
+        };
+        released(py, run)?.map(Encrypted).ok_or_else(|| PyKeyboardInterrupt::new_err(()))
+    }
+
+    /// A server that keeps these inputs too, and their place on its device.
+    fn keeping(&self, py: Python<'_>, inputs: &Encrypted) -> PyResult<(Self, Resident)> {
+        let mut server = self.0.clone();
+        let resident = released(py, || server.keep(&inputs.0))?;
+        Ok((Self(server), Resident(resident)))
+    }
+
+    fn download(&self, py: Python<'_>, resident: &Resident) -> PyResult<Encrypted> {
+        released(py, || self.0.download(&resident.0)).map(Encrypted)
     }
 
     fn run_many(&self, py: Python<'_>, inputs: Vec<Py<Encrypted>>) -> PyResult<Vec<Encrypted>> {

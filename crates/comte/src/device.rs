@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use comte_plan::Backend;
 
+use crate::program::DerivedKeys;
 use crate::{Error, ErrorKind, Result};
 
 /// A GPU or the CPU. Every device gives the same results, bit for bit. Clones share the device.
@@ -14,6 +15,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone)]
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) derived: Arc<DerivedKeys>,
     fallback_reason: Option<String>,
 }
 
@@ -41,7 +43,7 @@ impl Device {
     /// Not part of the public interface: for the command's benchmarks.
     #[doc(hidden)]
     pub fn from_backend(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, fallback_reason: None }
+        Self { backend, derived: Arc::default(), fallback_reason: None }
     }
 
     /// Not part of the public interface: for the command's benchmarks.

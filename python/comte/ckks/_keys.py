@@ -30,7 +30,12 @@ def refuse_pickle() -> NoReturn:
 
 
 class EvaluationKeys(Stored[_native.EvaluationKeys], kind="EvaluationKeys"):
-    """The keys that a server needs, from a client's or a secret key's `evaluation_keys`. They cannot decrypt."""
+    """The keys that a server needs, from `evaluation_keys` or a client's `master_keys`. They cannot decrypt."""
+
+    @property
+    def is_master(self) -> bool:
+        """Whether they are master keys, from which a server derives others."""
+        return self._handle.is_master()
 
     @property
     def parameters(self) -> Parameters:

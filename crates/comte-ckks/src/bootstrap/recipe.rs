@@ -73,6 +73,11 @@ impl Recipe {
         Sizes::of(parameters, self).noise(self)
     }
 
+    /// The part of its noise that fresh keys from the sparse secret cause.
+    pub(crate) fn raise_noise(&self, parameters: &Parameters) -> f64 {
+        Sizes::of(parameters, self).raise_noise(self)
+    }
+
     /// A bound takes its bits from SlotToCoeff's diagonals, whose error may grow to twice that of everything else.
     pub(crate) fn largest_bound(&self, parameters: &Parameters) -> f64 {
         let spare = 2.0 * self.noise(parameters) / Sizes::of(parameters, self).diagonal_noise(self, false);
@@ -83,11 +88,11 @@ impl Recipe {
     /// The only gadget that a key to or from the sparse secret may have; `None` for other kinds.
     pub(crate) fn gadget(&self, parameters: &Parameters, kind: KeyKind) -> Option<Gadget> {
         let base = parameters.window(Level::BASE);
+        let highest = parameters.window(parameters.chain().highest());
         match kind {
             KeyKind::ToSparse => Some(Gadget::whole(base, base.limbs())),
-            KeyKind::FromSparse(_) => {
-                Some(Gadget::whole(parameters.window(parameters.chain().highest()), self.raise_auxiliary))
-            }
+            KeyKind::FromSparse(_) => Some(Gadget::whole(highest, self.raise_auxiliary)),
+            KeyKind::MasterFromSparse => Some(Gadget::whole(highest, self.raise_auxiliary + 1)),
             _ => None,
         }
     }

@@ -36,7 +36,7 @@ impl Halfway {
         let mut keys = DeviceKeys::new(parameters.clone(), secret.key_set());
         let uses = recipe.key_uses(&parameters, parameters.slots(), false).into_iter().collect();
         for spec in selection::for_uses(&parameters, &uses).unwrap() {
-            keys.insert(&maker.make(&spec).unwrap(), &cpu).unwrap();
+            keys.insert(spec.clone(), maker.make(&spec).unwrap().upload(&parameters, &cpu).unwrap());
         }
         let mut rng = fastrand::Rng::with_seed(1);
         let mut part = || 2.0 * rng.f64() - 1.0;

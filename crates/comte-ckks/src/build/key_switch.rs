@@ -7,7 +7,7 @@ use comte_plan::{Conversion, Direction, Limb, Operand, Term};
 use super::{Binding, Builder, Cipher, Halves};
 use crate::circuit::Plain;
 use crate::keys::{Gadget, KeyKind, KeySpec};
-use crate::{Error, Result};
+use crate::{Error, Parameters, Result};
 
 /// Keys that share one gadget over one level's window.
 pub struct Switch<'a> {
@@ -17,7 +17,13 @@ pub struct Switch<'a> {
     keys: Vec<&'a KeySpec>,
 }
 
-impl Switch<'_> {
+impl<'a> Switch<'a> {
+    /// A master key, over a part of its window.
+    pub fn with_master_key(parameters: &Parameters, key: &'a KeySpec, window: Window) -> Self {
+        let primes = window.primes().chain(key.gadget.auxiliary_primes(parameters).primes()).collect();
+        Self { gadget: key.gadget.restrict(window), primes, keys: vec![key] }
+    }
+
     /// How many of its primes belong to the chain.
     pub fn limbs(&self) -> usize {
         self.gadget.window().limbs()

@@ -7,6 +7,7 @@ mod arithmetic;
 mod blend;
 mod block;
 mod compact;
+mod derivation;
 mod inner_sums;
 mod key_switch;
 mod linear;

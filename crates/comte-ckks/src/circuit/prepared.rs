@@ -11,11 +11,9 @@ use super::constants::{self, CallConstants};
 use super::function::Outline;
 use super::{Circuit, Wire};
 use crate::build::{Binding, Block, PlainLayout};
+use crate::jobs::in_parallel;
 use crate::keys::{DeviceKeys, KeySpec, check_memory};
 use crate::{Error, Parameters, Result};
-
-/// The most plans that are prepared, or blocks that are encoded, at once. It bounds the host memory that they take.
-const PARALLEL_JOBS: usize = 8;
 
 struct PreparedFunction {
     executable: Box<dyn Executable>,
@@ -189,7 +187,7 @@ fn prepare_functions(
         }
         let executable = backend.prepare(built.plan)?;
         job_done();
-        Ok((PreparedFunction { executable, bindings: built.bindings }, built.layout))
+        Ok::<_, Error>((PreparedFunction { executable, bindings: built.bindings }, built.layout))
     })?;
     Ok(prepared.into_iter().unzip())
 }
@@ -210,7 +208,7 @@ fn upload(
         let buffers =
             blocks.map(|block| Ok(backend.upload(block.encode(parameters, &[])?)?)).collect::<Result<Vec<_>>>()?;
         job_done();
-        Ok(buffers)
+        Ok::<_, Error>(buffers)
     })?;
     Ok(buffers.concat())
 }
@@ -224,26 +222,4 @@ fn assign(sets: &mut [Wires], wires: &[Wire], buffers: impl IntoIterator<Item = 
     for set in sets {
         wires.iter().for_each(|wire| set[wire.0] = buffers.next());
     }
-}
-
-/// Runs `count` jobs on plain threads: a job blocks while its kernels compile, which would starve a shared pool.
-fn in_parallel<T: Send>(count: usize, job: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let indices =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&index| index < count);
-        let results: Result<Vec<_>> = indices.map(|index| Ok((index, job(index)?))).collect();
-        results.inspect_err(|_| next.store(count, Ordering::Relaxed))
-    };
-    let mut results = std::thread::scope(|scope| {
-        let threads = count.min(rayon::current_num_threads()).min(PARALLEL_JOBS);
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut results = work()?;
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok::<_, Error>(results)
-    })?;
-    results.sort_by_key(|result| result.0);
-    Ok(results.into_iter().map(|result| result.1).collect())
 }

@@ -57,14 +57,14 @@ impl KeyMaker<'_> {
         let galois = spec.kind.galois(log_degree).ok_or(Error::KeySet("an automorphism"))?;
         let sources: Vec<u32> = (0..degree).map(|position| galois.source(position, log_degree) as u32).collect();
         let (from, to) = match spec.kind {
-            KeyKind::Relinearization | KeyKind::Automorphism(_) => (&self.key.secret, &self.key.secret),
             KeyKind::ToSparse => (&self.key.secret, &self.sparse),
-            KeyKind::FromSparse(_) => (&self.sparse, &self.key.secret),
+            KeyKind::FromSparse(_) | KeyKind::MasterFromSparse => (&self.sparse, &self.key.secret),
+            _ => (&self.key.secret, &self.key.secret),
         };
         let add_message = |prime: PrimeIndex, limb: &mut [u32], message: &mut [u32]| {
             let negated = from.negated(prime);
-            let p = parameters.product(parameters.auxiliary(spec.gadget.auxiliary).primes(), prime);
-            if spec.kind == KeyKind::Relinearization {
+            let p = parameters.product(spec.gadget.auxiliary_primes(parameters).primes(), prime);
+            if matches!(spec.kind, KeyKind::Relinearization | KeyKind::MasterRelinearization) {
                 message.fill(0);
                 arithmetic.multiply_add(prime, message, negated, negated);
                 arithmetic.scale_add(prime, limb, message, p);

@@ -8,8 +8,9 @@ use comte_math::PrimeIndex;
 use comte_math::chain::Window;
 use serde::{Deserialize, Serialize};
 
+use super::master;
 use crate::parameters::Costs;
-use crate::{Parameters, Result, Security};
+use crate::{Error, Parameters, Result};
 
 /// How a key cuts its window into digits, and the size of its P.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,27 +27,36 @@ impl Gadget {
         Self { cuts: vec![window.start, window.end], auxiliary }
     }
 
-    /// The cheapest secure gadget for a window.
+    /// The cheapest secure gadget for a window. If the parameters leave room for master keys, it can be derived.
     pub fn best(parameters: &Parameters, window: Window) -> Result<Self> {
-        // Without a bound, follow that of N = 2^16, so that small rings exercise the same shapes.
-        let imitated =
-            || f64::from(Security::Bits128.modulus_limit(16).unwrap_or(0)).max(parameters.key_bits(window, 1));
-        let limit = parameters.security().modulus_limit(parameters.log_degree()).map_or_else(imitated, f64::from);
         let smallest = parameters.key_bits(window, 1);
         parameters.security().check(parameters.log_degree(), smallest, false)?;
-        let larger = (2..=parameters.description().auxiliary.len())
-            .take_while(|&auxiliary| parameters.key_bits(window, auxiliary) <= limit)
-            .map(|auxiliary| Self::packed(parameters, window, auxiliary));
-        Ok(larger.fold(
-            Self::packed(parameters, window, 1),
-            |best, next| if next.work() < best.work() { next } else { best },
-        ))
+        let derivable = parameters.derivable_bits();
+        let limit = derivable.unwrap_or_else(|| parameters.modulus_limit().max(smallest));
+        Self::cheapest(parameters, window, limit, derivable.is_some())
+            .ok_or_else(|| Error::Parameters("their master keys are too small for the chain".into()))
     }
 
-    /// The fewest digits that stay a few bits below P, which keeps the key's error near that of rounding.
-    fn packed(parameters: &Parameters, window: Window, auxiliary: usize) -> Self {
+    /// The gadget of least work whose modulus has at most `limit` bits.
+    pub(super) fn cheapest(parameters: &Parameters, window: Window, limit: f64, is_derived: bool) -> Option<Self> {
+        // One prime is hardly larger than a digit, which only a fresh key bears.
+        let counts = 1 + usize::from(is_derived)..=parameters.description().auxiliary.len();
+        let gadgets =
+            counts.take_while(|&auxiliary| parameters.key_bits(window, auxiliary) <= limit).map(|auxiliary| {
+                Self::packed(parameters, window, auxiliary, Self::digit_room(parameters, auxiliary, is_derived))
+            });
+        gadgets.min_by(|a, b| a.work().total_cmp(&b.work()))
+    }
+
+    /// The most bits of a digit: a few below P, which keeps the key's error near that of rounding.
+    pub(super) fn digit_room(parameters: &Parameters, auxiliary: usize, is_derived: bool) -> f64 {
+        let headroom = if is_derived { master::headroom_bits(parameters.log_degree()) } else { 0.0 };
+        parameters.key_bits(parameters.auxiliary(auxiliary), 0) - 0.6 * auxiliary.min(5) as f64 - headroom
+    }
+
+    /// The fewest digits of at most `room` bits.
+    pub(super) fn packed(parameters: &Parameters, window: Window, auxiliary: usize, room: f64) -> Self {
         let bits = |prime: PrimeIndex| parameters.ring().modulus(prime).bits();
-        let room = parameters.auxiliary(auxiliary).primes().map(bits).sum::<f64>() - 0.6 * auxiliary.min(5) as f64;
         let (mut cuts, mut used, mut limbs) = (vec![], f64::INFINITY, 0);
         for prime in window.primes() {
             if used + bits(prime) > room || limbs == 32 {
@@ -71,7 +81,18 @@ impl Gadget {
 
     /// Its window's primes and then those of P.
     pub fn primes(&self, parameters: &Parameters) -> Vec<PrimeIndex> {
-        parameters.extended(self.window(), self.auxiliary)
+        self.window().primes().chain(self.auxiliary_primes(parameters).primes()).collect()
+    }
+
+    /// The primes of P: the first auxiliary ones that its window leaves. Only a master key's window takes any.
+    pub(crate) fn auxiliary_primes(&self, parameters: &Parameters) -> Window {
+        let start = parameters.chain_primes().end.max(self.window().end);
+        Window { start, end: start + self.auxiliary as u16 }
+    }
+
+    /// The limbs of one half of a key.
+    pub(super) fn stored_limbs(&self) -> usize {
+        self.digits().len() * (self.window().limbs() + self.auxiliary)
     }
 
     /// The same digits, cut down to a window that it covers.

@@ -1,7 +1,10 @@
 //! Evaluation keys: what they switch, their shape, and their residues on the host and on a device.
 
+mod derive;
 mod gadget;
+mod master;
 pub mod selection;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +16,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::ciphertext::check_residues;
+use crate::jobs::in_parallel;
 use crate::mask::Seed;
 use crate::{Error, Parameters, Result};
 
@@ -31,6 +35,12 @@ pub enum KeyKind {
     ToSparse,
     /// From an automorphism of the sparse secret to `s`.
     FromSparse(u32),
+    /// From `s^2` to `s`, for deriving keys.
+    MasterRelinearization,
+    /// From an automorphism of `s` to `s`, for deriving keys.
+    MasterAutomorphism(u32),
+    /// From the sparse secret to `s`, for deriving keys.
+    MasterFromSparse,
 }
 
 impl KeyKind {
@@ -42,9 +52,16 @@ impl KeyKind {
     /// The automorphism that is applied to the secret it switches from, if its exponent is valid.
     pub fn galois(self, log_degree: u32) -> Option<Galois> {
         match self {
-            Self::Automorphism(exponent) | Self::FromSparse(exponent) => Galois::new(exponent, log_degree),
-            Self::Relinearization | Self::ToSparse => Some(Galois::IDENTITY),
+            Self::Automorphism(exponent) | Self::FromSparse(exponent) | Self::MasterAutomorphism(exponent) => {
+                Galois::new(exponent, log_degree)
+            }
+            _ => Some(Galois::IDENTITY),
         }
+    }
+
+    /// Whether it serves only to derive other keys.
+    pub fn is_master(self) -> bool {
+        matches!(self, Self::MasterRelinearization | Self::MasterAutomorphism(_) | Self::MasterFromSparse)
     }
 
     /// Its name in a message.
@@ -56,6 +73,7 @@ impl KeyKind {
                 .and_then(|galois| galois.steps(log_degree))
                 .map_or("conjugation key".into(), |steps| format!("key for rotation by {steps}")),
             Self::ToSparse | Self::FromSparse(_) => "bootstrapping key".into(),
+            Self::MasterRelinearization | Self::MasterAutomorphism(_) | Self::MasterFromSparse => "master key".into(),
         }
     }
 }
@@ -73,19 +91,19 @@ impl KeySpec {
     pub fn validate(&self, parameters: &Parameters) -> Result<()> {
         let malformed = |reason: &str| Err(Error::Malformed("a key's description", reason.into()));
         let Gadget { cuts, auxiliary } = &self.gadget;
-        if cuts.len() < 2
-            || !cuts.is_sorted_by(|a, b| a < b)
-            || self.gadget.window().end > parameters.auxiliary(0).start
-        {
+        let listed = parameters.description().auxiliary.len();
+        let end = parameters.auxiliary(if self.kind.is_master() { listed } else { 0 }).end;
+        if cuts.len() < 2 || !cuts.is_sorted_by(|a, b| a < b) || self.gadget.window().end > end {
             return malformed("its digits are not ranges of the prime chain");
         }
-        if !(1..=parameters.description().auxiliary.len()).contains(auxiliary) {
+        let in_window = self.gadget.window().end.saturating_sub(parameters.chain_primes().end);
+        if !(1..=listed - usize::from(in_window)).contains(auxiliary) {
             return malformed("it counts auxiliary primes that are not listed");
         }
         if self.kind.galois(parameters.log_degree()).is_none() {
             return malformed("its automorphism does not exist in this ring");
         }
-        if matches!(self.kind, KeyKind::ToSparse | KeyKind::FromSparse(_)) {
+        if matches!(self.kind, KeyKind::ToSparse | KeyKind::FromSparse(_) | KeyKind::MasterFromSparse) {
             if parameters.recipe().and_then(|recipe| recipe.gadget(parameters, self.kind)).as_ref()
                 != Some(&self.gadget)
             {
@@ -103,12 +121,12 @@ impl KeySpec {
 
     /// log2(PQ).
     pub fn modulus_bits(&self, parameters: &Parameters) -> f64 {
-        parameters.key_bits(self.gadget.window(), self.gadget.auxiliary)
+        self.gadget.primes(parameters).into_iter().map(|prime| parameters.ring().modulus(prime).bits()).sum()
     }
 
     /// The words of the half that is stored. The other half expands from a seed.
     pub fn stored_words(&self, parameters: &Parameters) -> usize {
-        self.gadget.digits().len() * (self.gadget.window().limbs() + self.gadget.auxiliary) * parameters.degree()
+        self.gadget.stored_limbs() * parameters.degree()
     }
 
     /// Its size as stored. It is twice as large in use.
@@ -153,8 +171,8 @@ impl SwitchingKey {
         &self.words
     }
 
-    /// All of `b`, then all of `a`.
-    fn expand(&self, parameters: &Parameters) -> Vec<u32> {
+    /// Expands it onto a device: all of `b`, then all of `a`.
+    pub fn upload(&self, parameters: &Parameters, backend: &dyn Backend) -> Result<Buffer> {
         let (primes, degree) = (self.spec.gadget.primes(parameters), parameters.degree());
         let mut words = comte_cpu::zeroed_words(2 * self.words.len());
         let (stored, masks) = words.split_at_mut(self.words.len());
@@ -163,7 +181,7 @@ impl SwitchingKey {
             copy.copy_from_slice(original);
             self.seed.expand(index / primes.len(), parameters.ring().modulus(primes[index % primes.len()]), mask);
         });
-        words
+        Ok(backend.upload(words)?)
     }
 }
 
@@ -186,7 +204,8 @@ impl EvaluationKeys {
     pub fn upload(&self, backend: &dyn Backend) -> Result<DeviceKeys> {
         check_memory(backend, 2 * self.stored_bytes())?;
         let mut uploaded = DeviceKeys::new(self.parameters.clone(), self.key_set);
-        self.keys.iter().try_for_each(|key| uploaded.insert(key, backend))?;
+        let buffers = in_parallel(self.keys.len(), |index| self.keys[index].upload(&self.parameters, backend))?;
+        self.keys.iter().zip(buffers).for_each(|(key, buffer)| uploaded.insert(key.spec.clone(), buffer));
         Ok(uploaded)
     }
 }
@@ -215,10 +234,14 @@ impl DeviceKeys {
         Self { parameters, key_set, buffers: BTreeMap::new() }
     }
 
-    /// Expands one more key of this set onto the device.
-    pub fn insert(&mut self, key: &SwitchingKey, backend: &dyn Backend) -> Result<()> {
-        self.buffers.insert(key.spec.clone(), backend.upload(key.expand(&self.parameters))?);
-        Ok(())
+    /// Adds a key of this set, from [`SwitchingKey::upload`].
+    pub fn insert(&mut self, spec: KeySpec, buffer: Buffer) {
+        self.buffers.insert(spec, buffer);
+    }
+
+    /// Takes those of `wanted` that `other` has, without copying them. Both must come from the same master keys.
+    pub fn share(&mut self, other: &Self, wanted: &[KeySpec]) {
+        self.buffers.extend(wanted.iter().filter_map(|spec| Some((spec.clone(), other.buffer(spec)?.clone()))));
     }
 
     /// The parameters they were made for.

@@ -23,7 +23,7 @@ pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> R
         let shares_bands = |kind: KeyKind| match kind {
             KeyKind::Relinearization => relinearization,
             KeyKind::Automorphism(_) => !relinearization,
-            KeyKind::ToSparse | KeyKind::FromSparse(_) => false,
+            _ => false,
         };
         let class = || uses.iter().filter(|(kind, _)| shares_bands(*kind));
         for (levels, gadget) in bands(parameters, &class().copied().collect::<Vec<_>>())? {

@@ -64,12 +64,16 @@ impl Parameters {
         let chain = Chain::generate(log_degree, &rungs)?;
         let auxiliary = auxiliary_primes(log_degree, &chain);
         let bootstrap = design.map(|design| design.recipe);
-        Self::new(Description { log_degree, security, scale_bits, chain, auxiliary, top, bootstrap })
+        Self::new(Description { log_degree, security, scale_bits, chain, auxiliary, top, bootstrap, master: None })
     }
 }
 
 /// As many of the largest primes as a key over the chain could use.
 pub fn auxiliary_primes(log_degree: u32, chain: &Chain) -> Vec<u32> {
-    let unused = primes::between(log_degree, 1 << 30, 1 << 31).rev().filter(|prime| !chain.main.contains(prime));
-    unused.take(chain.layout().count().min(MAX_AUXILIARY)).collect()
+    unused_primes(log_degree, chain).take(chain.layout().count().min(MAX_AUXILIARY)).collect()
+}
+
+/// The primes that P may have, from the largest down.
+pub(crate) fn unused_primes(log_degree: u32, chain: &Chain) -> impl Iterator<Item = u32> {
+    primes::between(log_degree, 1 << 30, 1 << 31).rev().filter(|prime| !chain.main.contains(prime))
 }

@@ -11,17 +11,19 @@ use comte_cpu::Arithmetic;
 use comte_math::chain::{Chain, Window};
 use comte_math::{Level, PrimeIndex, Ring, Scale, Slots};
 pub use cost::Costs;
+pub(crate) use generate::unused_primes;
 pub use generate::{Request, auxiliary_primes};
 pub use noise::Noise;
 pub use security::Security;
 use serde::{Deserialize, Serialize};
 
 use crate::bootstrap::{DftMatrices, Recipe};
+use crate::keys::Gadget;
 use crate::{Error, Result};
 
 /// The most auxiliary primes, and the most primes that one rescaling drops: two rescalings and the division by P
 /// then fit one base conversion.
-const MAX_AUXILIARY: usize = 24;
+pub(crate) const MAX_AUXILIARY: usize = 24;
 const MAX_LEAVING: usize = 8;
 
 /// Everything that defines a set of parameters, as plain data.
@@ -41,6 +43,9 @@ pub struct Description {
     pub top: Level,
     /// How to bootstrap.
     pub bootstrap: Option<Recipe>,
+    /// The shape of master keys, if there is room for them. It gives no residue its meaning, so equality ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub master: Option<Gadget>,
 }
 
 /// Validated parameters.
@@ -87,6 +92,7 @@ impl Parameters {
         if let Some(recipe) = parameters.recipe() {
             recipe.validate(&parameters)?;
         }
+        parameters.validate_master_keys()?;
         Ok(Arc::new(parameters))
     }
 
@@ -206,10 +212,22 @@ impl Parameters {
         2 * self.window(level).limbs() * self.degree()
     }
 
+    /// All the primes of the chain.
+    pub(crate) fn chain_primes(&self) -> Window {
+        Window { start: 0, end: (self.chain().terminal.len() + self.chain().main.len()) as u16 }
+    }
+
     /// The first `count` auxiliary primes.
     pub fn auxiliary(&self, count: usize) -> Window {
-        let start = self.chain().terminal.len() + self.chain().main.len();
-        Window { start: start as u16, end: (start + count) as u16 }
+        let start = self.chain_primes().end;
+        Window { start, end: start + count as u16 }
+    }
+
+    /// The largest log2(PQ) of a key. Without a bound it follows that of N = 2^16, so that small rings exercise the same
+    /// shapes.
+    pub(crate) fn modulus_limit(&self) -> f64 {
+        let limit = self.security().modulus_limit(self.log_degree()).or(Security::Bits128.modulus_limit(16));
+        limit.map_or(0.0, f64::from)
     }
 
     /// A window's primes and then `auxiliary` auxiliary ones.
@@ -259,7 +277,11 @@ impl std::fmt::Debug for Parameters {
 
 impl PartialEq for Parameters {
     fn eq(&self, other: &Self) -> bool {
-        self.description == other.description
+        let Description { log_degree, security, scale_bits, chain, auxiliary, top, bootstrap, master: _ } =
+            &self.description;
+        let other = &other.description;
+        (log_degree, security, scale_bits, top) == (&other.log_degree, &other.security, &other.scale_bits, &other.top)
+            && (chain, auxiliary, bootstrap) == (&other.chain, &other.auxiliary, &other.bootstrap)
     }
 }
 

@@ -21,6 +21,12 @@ impl Noise<'_> {
         ((1.0 + degree * 2.0 / 3.0) / 12.0 * degree / 2.0).sqrt()
     }
 
+    /// How many times a fresh key's error a derived key has, which is that of rounding both its halves.
+    pub(crate) fn derived_key_growth(log_degree: u32) -> f64 {
+        let in_a_slot = ERROR_DEVIATION * f64::from(log_degree - 1).exp2().sqrt();
+        (Self::rounding(log_degree) / in_a_slot).max(1.0)
+    }
+
     /// Added by a rescaling, with or without a key switch, and by public-key encryption.
     pub fn rescale(self) -> f64 {
         Self::rounding(self.0.log_degree()) / self.0.scale(Level::BASE).0

@@ -6,6 +6,7 @@ mod costs;
 mod functions;
 mod keys;
 mod linear_steps;
+mod master_keys;
 mod operations;
 mod real_bootstraps;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use comte_ckks::bootstrap::BootstrapRequest;
 use comte_ckks::circuit::{Circuit, Matrix, Op, Plain, PreparedCircuit, Split, Wire};
 use comte_ckks::client::SecretKey;
+use comte_ckks::keys::DeviceKeys;
 use comte_ckks::{Ciphertext, Complex, Level, Parameters, Request, Security};
 use comte_plan::Backend;
 
@@ -68,13 +70,24 @@ fn evaluate(
     inputs: &[&[Complex]],
     backend: Arc<dyn Backend>,
 ) -> Vec<Ciphertext> {
-    let parameters = secret.parameters();
-    let specs = circuit.keys(parameters).unwrap();
+    let specs = circuit.keys(secret.parameters()).unwrap();
     let keys = secret.evaluation_keys(&specs).unwrap().upload(&*backend).unwrap();
-    let prepared = PreparedCircuit::new(circuit, parameters.clone(), &specs, backend.clone(), &|_, _| ()).unwrap();
+    evaluate_with(secret, &keys, circuit, inputs, backend)
+}
+
+fn evaluate_with(
+    secret: &SecretKey,
+    keys: &DeviceKeys,
+    circuit: &Circuit,
+    inputs: &[&[Complex]],
+    backend: Arc<dyn Backend>,
+) -> Vec<Ciphertext> {
+    let parameters = secret.parameters();
+    let prepared =
+        PreparedCircuit::new(circuit, parameters.clone(), &keys.specs(), backend.clone(), &|_, _| ()).unwrap();
     let encrypt = |(values, level): (&&[Complex], _)| secret.encrypt(values, level).unwrap().upload(&*backend).unwrap();
     let inputs: Vec<_> = inputs.iter().zip(prepared.input_levels()).map(encrypt).collect();
-    let outputs = prepared.run(&keys, &inputs, &[]).unwrap();
+    let outputs = prepared.run(keys, &inputs, &[]).unwrap();
     let download =
         |(buffer, level)| Ciphertext::download(parameters.clone(), secret.key_set(), level, &*backend, buffer).unwrap();
     outputs.iter().zip(prepared.output_levels()).map(download).collect()

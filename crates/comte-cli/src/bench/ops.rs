@@ -71,6 +71,7 @@ fn parameters(top: Level) -> Result<Arc<comte_ckks::Parameters>> {
         auxiliary,
         top,
         bootstrap: None,
+        master: None,
     })?)
 }
 

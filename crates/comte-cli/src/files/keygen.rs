@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use comte::ckks::SecretKey;
-use comte::{Client, ClientSpec, NewFile, Stored};
+use comte::{Client, ClientSpec, ErrorKind, NewFile, Stored};
 
 use super::LimitArgs;
 use crate::show;
@@ -17,6 +17,12 @@ pub struct Args {
     /// The folder for secret.key, public.key and eval.keys
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Write master.keys in place of eval.keys. They serve every model that is compiled under the same parameters
+    #[arg(long)]
+    master: bool,
+    /// Keep the secret key that is there, and write only the server's keys for this model
+    #[arg(long, conflicts_with = "force")]
+    keep_secret: bool,
     /// Replace a secret key that is there. Whatever it encrypts can then never be decrypted
     #[arg(long)]
     force: bool,
@@ -27,73 +33,145 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let spec = super::client_part(&args.client_part, &args.limits)?;
     let folder = KeyFolder::new(&args.output);
+    let kind = if args.master { ServerKeys::Master } else { ServerKeys::Evaluation };
+    ensure!(
+        kind.bytes(&spec).is_some(),
+        "the model was compiled without room for master keys; leave --master out, or compile it with --master-keys"
+    );
+    if args.keep_secret {
+        return folder.add(&client(&spec, &folder.secret)?, kind);
+    }
     ensure!(
         args.force || folder.secret.symlink_metadata().is_err(),
-        "{} exists; use another folder, or --force to lose that key for good",
+        "{} exists; use another folder, --keep-secret to make new keys from it, or --force to lose that key for good",
         folder.secret.display()
     );
-    folder.generate(&spec, args.force).map(drop)
+    folder.generate(&spec, kind, args.force).map(drop)
 }
 
-/// One client's three key files.
+/// What a client gives a server.
+#[derive(Clone, Copy, PartialEq)]
+enum ServerKeys {
+    Evaluation,
+    Master,
+}
+
+impl ServerKeys {
+    const ALL: [Self; 2] = [Self::Master, Self::Evaluation];
+
+    fn smaller(spec: &ClientSpec) -> Self {
+        if spec.master_key_bytes().is_some_and(|bytes| bytes < spec.key_bytes()) {
+            Self::Master
+        } else {
+            Self::Evaluation
+        }
+    }
+
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Evaluation => "eval.keys",
+            Self::Master => "master.keys",
+        }
+    }
+
+    fn bytes(self, spec: &ClientSpec) -> Option<u64> {
+        match self {
+            Self::Evaluation => Some(spec.key_bytes()),
+            Self::Master => spec.master_key_bytes(),
+        }
+    }
+
+    fn describe(self, spec: &ClientSpec) -> String {
+        format!("{} ({}, for the server)", self.file_name(), show::bytes(self.bytes(spec).unwrap_or(0)))
+    }
+}
+
+/// One client's key files.
 pub struct KeyFolder {
     folder: PathBuf,
-    pub secret: PathBuf,
+    secret: PathBuf,
     public: PathBuf,
-    pub evaluation: PathBuf,
 }
 
 impl KeyFolder {
     pub fn new(folder: &Path) -> Self {
-        let [secret, public, evaluation] = ["secret.key", "public.key", "eval.keys"].map(|name| folder.join(name));
-        Self { folder: folder.to_owned(), secret, public, evaluation }
+        let [secret, public] = ["secret.key", "public.key"].map(|name| folder.join(name));
+        Self { folder: folder.to_owned(), secret, public }
     }
 
-    /// The client whose keys are here. Those that are missing are made.
+    /// The client whose keys are here. If there are none, they are made.
     pub fn open_or_generate(&self, spec: &ClientSpec) -> Result<Client> {
-        if self.secret.symlink_metadata().is_err() {
-            ensure!(
-                !self.evaluation.exists(),
-                "{} holds evaluation keys without their secret key; restore it, or use another folder",
-                self.folder.display()
-            );
-            return self.generate(spec, false);
+        if self.secret.symlink_metadata().is_ok() {
+            return client(spec, &self.secret);
         }
-        let client = client(spec, &self.secret)?;
-        if !self.evaluation.exists() {
-            self.evaluation_file(&client)?.commit()?;
-        }
-        Ok(client)
+        ensure!(
+            !ServerKeys::ALL.iter().any(|&kind| self.path(kind).exists()),
+            "{} holds evaluation keys without their secret key; restore it, or use another folder",
+            self.folder.display()
+        );
+        self.generate(spec, ServerKeys::smaller(spec), false)
     }
 
-    fn generate(&self, spec: &ClientSpec, force: bool) -> Result<Client> {
+    /// A file of keys that serve the client's model. If none here does, the smaller kind is made. Master keys are never
+    /// replaced, since servers may hold them for other models.
+    pub fn server_keys(&self, client: &Client) -> Result<PathBuf> {
+        let spec = client.spec();
+        for path in ServerKeys::ALL.map(|kind| self.path(kind)).into_iter().filter(|path| path.exists()) {
+            match spec.check_key_file(&path, None) {
+                Err(error) if error.kind() == ErrorKind::Keys => {}
+                checked => return Ok(checked.map(|()| path)?),
+            }
+        }
+        let kind =
+            if self.path(ServerKeys::Master).exists() { ServerKeys::Evaluation } else { ServerKeys::smaller(spec) };
+        self.add(client, kind).map(|()| self.path(kind))
+    }
+
+    fn path(&self, kind: ServerKeys) -> PathBuf {
+        self.folder.join(kind.file_name())
+    }
+
+    fn add(&self, client: &Client, kind: ServerKeys) -> Result<()> {
+        self.server_file(client, kind)?.commit()?;
+        show::note(format!("wrote to {}: {}", self.folder.display(), kind.describe(client.spec())));
+        Ok(())
+    }
+
+    fn generate(&self, spec: &ClientSpec, kind: ServerKeys, force: bool) -> Result<Client> {
         let unmade = |error| anyhow!("cannot make {}: {error}; give another folder", self.folder.display());
         let is_new = !self.folder.exists();
         fs::create_dir_all(&self.folder).map_err(unmade)?;
         let client = Client::new(spec)?;
-        self.write(&client, force).inspect_err(|_| _ = is_new && fs::remove_dir(&self.folder).is_ok())?;
-        let (folder, size) = (self.folder.display(), show::bytes(spec.key_bytes()));
-        show::note(format!(
-            "wrote to {folder}: secret.key (keep it private), public.key, eval.keys ({size}, for the server)"
-        ));
+        self.write(&client, kind, force).inspect_err(|_| _ = is_new && fs::remove_dir(&self.folder).is_ok())?;
+        let folder = self.folder.display();
+        show::note(format!("wrote to {folder}: secret.key (keep it private), public.key, {}", kind.describe(spec)));
         Ok(client)
     }
 
-    fn write(&self, client: &Client, force: bool) -> Result<()> {
+    fn write(&self, client: &Client, kind: ServerKeys, force: bool) -> Result<()> {
         let mut secret = NewFile::create(&self.secret, true, force)?;
         let mut public = NewFile::create(&self.public, false, false)?;
         client.secret_key().write_to(&mut secret)?;
         client.secret_key().public_key()?.write_to(&mut public)?;
-        super::commit_together([secret, public, self.evaluation_file(client)?])
+        super::commit_together([secret, public, self.server_file(client, kind)?])?;
+        // Keys of the other kind belong to the secret key that has just been replaced.
+        let others = ServerKeys::ALL.into_iter().filter(|&other| force && other != kind).map(|other| self.path(other));
+        others.filter(|path| path.exists()).try_for_each(|path| {
+            fs::remove_file(&path).map_err(|error| anyhow!("cannot remove {}: {error}; remove it", path.display()))
+        })
     }
 
-    fn evaluation_file(&self, client: &Client) -> Result<NewFile> {
-        let mut file = NewFile::create(&self.evaluation, false, false)?;
+    fn server_file(&self, client: &Client, kind: ServerKeys) -> Result<NewFile> {
+        let mut file = NewFile::create(&self.path(kind), false, false)?;
         let bar = show::progress("making keys", Some(1));
-        client.write_evaluation_keys(&mut file, &mut |done, total| {
+        let mut progress = |done, total| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
-        })?;
+        };
+        match kind {
+            ServerKeys::Evaluation => client.write_evaluation_keys(&mut file, &mut progress),
+            ServerKeys::Master => client.write_master_keys(&mut file, &mut progress),
+        }?;
         Ok(file)
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use comte::ckks::Parameters;
-use comte::{Array, ClientSpec, ErrorKind, FileKind, LoadOptions, NewFile, Program, Stored};
+use comte::{Array, ClientSpec, ErrorKind, FileKind, LoadOptions, NewFile, Port, Program, Stored};
 
 use crate::input::{self, InputArgs};
 use crate::show;
@@ -86,6 +86,18 @@ impl SampleArgs {
             spec.check_sample(sample).with_context(|| format!("{}, sample {index}", self.input.display()))?;
         }
         Ok(samples)
+    }
+
+    /// Samples that have an array for each of the named inputs.
+    fn read_only(&self, spec: &ClientSpec, names: &[String]) -> Result<Vec<Vec<Array>>> {
+        let inputs = spec.inputs();
+        let known: Vec<&str> = inputs.iter().map(Port::name).collect();
+        let ports = names.iter().map(|name| {
+            let port = inputs.iter().find(|port| port.name() == name);
+            port.cloned().with_context(|| format!("there is no input {name:?}; the inputs are {known:?}"))
+        });
+        let columns = if inputs.len() == 1 { spec.columns() } else { &[] };
+        Ok(input::read(&self.input, &ports.collect::<Result<Vec<_>>>()?, columns, &self.reading)?.samples)
     }
 }
 

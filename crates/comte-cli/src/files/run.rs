@@ -16,7 +16,10 @@ pub struct Args {
     model: PathBuf,
     /// The encrypted inputs
     input: PathBuf,
-    /// The client's evaluation keys
+    /// Further inputs that every sample shares, from `comte encrypt --only` or from an earlier run. It may be repeated
+    #[arg(long, value_name = "FILE")]
+    with: Vec<PathBuf>,
+    /// The client's evaluation keys or master keys
     #[arg(long, value_name = "FILE")]
     keys: PathBuf,
     /// Where to write the encrypted results
@@ -29,24 +32,31 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    output::check_path(&args.output, &[&args.model, &args.input, &args.keys])?;
+    let sources = [&args.model, &args.input, &args.keys].into_iter().chain(&args.with);
+    output::check_path(&args.output, &sources.map(PathBuf::as_path).collect::<Vec<_>>())?;
     let program = Program::load_with(&args.model, &args.limits.options())?;
     super::warn_if_insecure(&program.client_spec().parameters());
     let name = || args.input.display().to_string();
     let mut inputs = Encrypted::load_all(&args.input)?.peekable();
+    let shared = args.with.iter().map(Encrypted::load).collect::<comte::Result<Vec<_>>>()?;
     // Preparing a large model takes a while, so files that do not belong together are refused first.
-    if let Some(first) = inputs.peek().cloned() {
-        let (spec, first) = (program.client_spec(), first?);
-        spec.check_inputs(&first).with_context(name)?;
-        spec.check_key_file(&args.keys, Some(&first))?;
+    let first = inputs.peek().cloned().transpose()?;
+    for (part, path) in first.iter().zip([&args.input]).chain(shared.iter().zip(&args.with)) {
+        program.client_spec().check_inputs(part).with_context(|| path.display().to_string())?;
+        program.client_spec().check_key_file(&args.keys, Some(part))?;
     }
     let server = {
         let device = args.device.open()?;
         let _spinner = show::progress("preparing the model and the keys", None);
         Server::from_key_file(&program, &args.keys, &device)?
     };
+    let shared = shared.into_iter().map(|part| server.upload(&part)).collect::<comte::Result<Vec<_>>>()?;
+    let run = |inputs: Encrypted| {
+        let own = server.upload(&inputs)?;
+        server.download(&server.evaluate(&server.join(&shared.iter().chain([&own]).collect::<Vec<_>>())?)?)
+    };
     let (count, start) = (inputs.len(), Instant::now());
-    let results = inputs.map(|inputs| server.run(&inputs?).with_context(name));
+    let results = inputs.map(|inputs| run(inputs?).with_context(name));
     Encrypted::save_all(&args.output, show::progress("evaluating", Some(count)).wrap_iter(results))?;
     let each = show::seconds(start.elapsed().as_secs_f64() / count as f64);
     show::note(format!("wrote {}: {}, {each} each", args.output.display(), super::samples(count)));

@@ -1,11 +1,12 @@
-//! Chooses the ring and the length of the chain, for a given scale and bootstrap.
+//! Chooses the ring, the length of the chain and whether to leave room for master keys, for a given scale and bootstrap.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use comte_ckks::bootstrap::BootstrapRequest;
+use comte_ckks::parameters::Description;
 use comte_ckks::{Parameters, Request, Security};
-use comte_graph::{Error, Result};
+use comte_graph::{Error, Result, invalid};
 use rayon::prelude::*;
 
 use crate::emit::outline;
@@ -41,6 +42,9 @@ const MOST_SLOWDOWN: f64 = 1.6;
 /// With two tensors in one bootstrap, a smaller ratio would let its failure probability rise above 2^-128.
 const LEAST_PAIRED_RATIO_BITS: u32 = 5;
 
+/// Room for master keys may cost this factor in time.
+const MASTER_KEY_PRICE: f64 = 1.1;
+
 /// Parameters, with the steps placed in their chain.
 #[derive(Clone)]
 pub(super) struct Candidate {
@@ -58,7 +62,10 @@ impl Candidate {
 
     /// Its steps, and the lowered step behind each.
     pub fn schedule(&self) -> (Scheduled, Vec<LoweredId>) {
-        self.placement.apply(&self.packed, &self.parameters)
+        let (mut scheduled, origins) = self.placement.apply(&self.packed, &self.parameters);
+        let may_pair = self.parameters.recipe().is_none_or(|recipe| recipe.ratio_bits >= LEAST_PAIRED_RATIO_BITS);
+        scheduled.pairs_bootstraps = may_pair || scheduled.layouts.iter().all(|layout| layout.ciphertexts == 1);
+        (scheduled, origins)
     }
 
     fn seconds(&self) -> f64 {
@@ -73,6 +80,13 @@ impl Candidate {
         let bytes = keys.map(|keys| keys.iter().map(|key| key.stored_bytes(&self.parameters) as f64).sum());
         *self.key_bytes.get_or_init(|| bytes.unwrap_or(f64::INFINITY))
     }
+
+    /// Whether its room for master keys costs little beside `other`, which has none. Without a bootstrap, the time on a
+    /// GPU is mostly launches, so the size of the keys stands for the time on a CPU.
+    fn is_worth_its_room(&self, other: &Self) -> bool {
+        self.seconds() <= MASTER_KEY_PRICE * other.seconds()
+            && (other.parameters.recipe().is_some() || self.key_bytes() <= MASTER_KEY_PRICE * other.key_bytes())
+    }
 }
 
 pub(super) struct Chooser<'a> {
@@ -80,17 +94,77 @@ pub(super) struct Chooser<'a> {
     options: &'a Options,
     memory: Memory,
     packings: HashMap<u32, Arc<Packed>>,
+    /// Whether the search is among parameters with room for master keys.
+    leaves_room: bool,
     /// Why the last parameters were refused.
     refusal: Option<comte_ckks::Error>,
 }
 
 impl<'a> Chooser<'a> {
     pub fn new(lowered: &'a Lowered, options: &'a Options, memory: Memory) -> Self {
-        Self { lowered, options, memory, packings: HashMap::new(), refusal: None }
+        Self { lowered, options, memory, packings: HashMap::new(), leaves_room: false, refusal: None }
+    }
+
+    /// Whether [`Self::best`] depends on its arguments.
+    pub fn has_a_choice(&self) -> bool {
+        self.options.parameters.is_none()
+    }
+
+    /// The given parameters, or the cheapest. Unless the options decide, those leave room for master keys if that costs little.
+    pub fn best(&mut self, scale_bits: u32, bootstrap: &BootstrapRequest) -> Result<Candidate> {
+        if let Some(given) = &self.options.parameters {
+            return self.under(given);
+        }
+        self.leaves_room = self.options.master_keys == Some(true);
+        let best = self.search(scale_bits, bootstrap)?;
+        if self.options.master_keys.is_some() || self.memory == Memory::Short {
+            return Ok(best);
+        }
+        let same_chain = best.parameters.with_room_for_master_keys().ok();
+        let mut roomy = same_chain.and_then(|parameters| Candidate::new(&best.packed, parameters));
+        roomy = roomy.filter(|roomy| roomy.is_worth_its_room(&best));
+        if roomy.is_none() && best.parameters.recipe().is_some() {
+            self.leaves_room = true;
+            roomy = self.search(scale_bits, bootstrap).ok().filter(|roomy| roomy.is_worth_its_room(&best));
+        }
+        Ok(roomy.unwrap_or(best))
+    }
+
+    /// The steps under parameters that the user gave.
+    fn under(&mut self, given: &Arc<Parameters>) -> Result<Candidate> {
+        let log_degree = given.log_degree();
+        let levels = given.top().0 - given.bootstrap_level().unwrap_or_default().0;
+        if let Some(ring) = self.options.log_degree.filter(|&ring| ring != log_degree) {
+            return Err(invalid!("the ring is to be 2^{ring}, and the given parameters' is 2^{log_degree}; drop one"));
+        }
+        if let Some(most) = self.options.max_depth.filter(|&most| most < levels) {
+            return Err(invalid!(
+                "the limit on depth is {most}, and the given parameters have {levels} levels; drop one"
+            ));
+        }
+        let parameters = match (self.options.master_keys, &given.description().master) {
+            (Some(true), None) => {
+                return Err(invalid!("the given parameters have no room for master keys; drop one of the two options"));
+            }
+            (Some(false), Some(_)) => Parameters::new(Description { master: None, ..given.description().clone() })
+                .map_err(|refusal| Error::Infeasible(refusal.to_string()))?,
+            _ => given.clone(),
+        };
+        let packed = self.packing(log_degree);
+        Candidate::new(&packed, parameters).ok_or_else(|| {
+            let shortfall = match given.recipe() {
+                Some(_) => format!("between bootstraps, and one operation needs {}", self.deepest_step()),
+                None => format!("and no bootstrap, and the program needs {}", packed.depth()),
+            };
+            Error::Infeasible(format!(
+                "the given parameters have {levels} levels {shortfall}; allow a larger error, or compile without them and \
+                 make new keys"
+            ))
+        })
     }
 
     /// The smallest ring that needs no bootstrap; or, if that is a large one or there is none, whatever is fastest.
-    pub fn best(&mut self, scale_bits: u32, bootstrap: &BootstrapRequest) -> Result<Candidate> {
+    fn search(&mut self, scale_bits: u32, bootstrap: &BootstrapRequest) -> Result<Candidate> {
         let mut best: Option<Candidate> = None;
         for ring in self.options.log_degree.map_or(RINGS, |ring| ring..=ring) {
             if let Some(smaller) =
@@ -135,7 +209,12 @@ impl<'a> Chooser<'a> {
 
     fn generate(&mut self, request: &Request) -> Option<Arc<Parameters>> {
         let allowed = self.options.max_depth.is_none_or(|most| request.depth <= most);
-        allowed.then(|| Parameters::generate(request))?.map_err(|refusal| self.refusal = Some(refusal)).ok()
+        allowed.then(|| self.parameters(request))?.map_err(|refusal| self.refusal = Some(refusal)).ok()
+    }
+
+    fn parameters(&self, request: &Request) -> comte_ckks::Result<Arc<Parameters>> {
+        let parameters = Parameters::generate(request)?;
+        if self.leaves_room { parameters.with_room_for_master_keys() } else { Ok(parameters) }
     }
 
     fn packing(&mut self, ring: u32) -> Arc<Packed> {
@@ -161,9 +240,9 @@ impl<'a> Chooser<'a> {
             shortest.bootstrap = Some(BootstrapRequest { ratio_bits, ..bootstrap.clone() });
         }
         let longest = self.options.max_depth.unwrap_or(LONGEST_CHAIN).min(packed.depth());
-        let candidates = (shortest.depth..=longest).into_par_iter().filter_map(|depth| {
-            Candidate::new(&packed, Parameters::generate(&Request { depth, ..shortest.clone() }).ok()?)
-        });
+        let candidates = (shortest.depth..=longest)
+            .into_par_iter()
+            .filter_map(|depth| Candidate::new(&packed, self.parameters(&Request { depth, ..shortest.clone() }).ok()?));
         let mut candidates: Vec<Candidate> = candidates.collect();
         let fastest = candidates.iter().map(Candidate::seconds).fold(f64::INFINITY, f64::min);
         candidates.retain(|candidate| candidate.seconds() <= MOST_SLOWDOWN * fastest);

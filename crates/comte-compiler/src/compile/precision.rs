@@ -154,6 +154,7 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         let ratio_bits = decided.parameters.recipe().map_or(setting.ratio_bits, |recipe| recipe.ratio_bits);
         next =
             Setting { ratio_bits, ..setting }.improved(parts, if is_promising { allowance * budget } else { budget });
+        next = next.filter(|_| chooser.has_a_choice());
         let mut excess = parts.iter().sum();
         if is_promising || next.is_none() {
             let errors = decided.measure(trial, lowering, if next.is_some() { allowed } else { f64::INFINITY });
@@ -171,7 +172,8 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
     let (decided, _) = closest.expect("the first setting gave a candidate");
     let errors = decided.measure(trial, lowering, f64::INFINITY);
     if trial.excess(&errors) > trial.lenience {
-        return Err(trial.shortfall(errors, "the least noisy parameters"));
+        let best = if chooser.has_a_choice() { "the least noisy parameters" } else { "the given parameters" };
+        return Err(trial.shortfall(errors, best));
     }
     Ok((decided, errors?))
 }

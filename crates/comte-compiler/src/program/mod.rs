@@ -2,6 +2,7 @@
 
 mod explain;
 mod input;
+mod label;
 mod report;
 mod spec;
 
@@ -13,6 +14,7 @@ use rayon::prelude::*;
 pub use self::explain::Operation;
 pub(crate) use self::explain::shares;
 pub use self::input::InputSpec;
+pub use self::label::Label;
 pub use self::report::Report;
 pub(crate) use self::spec::Encoding;
 pub use self::spec::{ClientSpec, OutputSpec, overflow};

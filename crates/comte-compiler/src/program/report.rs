@@ -43,10 +43,9 @@ impl Report {
     pub fn error(&self) -> f64 {
         self.errors.iter().copied().fold(0.0, f64::max)
     }
-}
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Writes it as a short table, with the size of the master keys if there is room for them.
+    pub fn write(&self, f: &mut fmt::Formatter<'_>, master_key_bytes: Option<u64>) -> fmt::Result {
         let Self { log_degree, scale_bits, log_pq, depth, levels, keys, .. } = self;
         let security = match self.security_bits {
             0 => "INSECURE".into(),
@@ -57,7 +56,8 @@ impl fmt::Display for Report {
             0 => writeln!(f, "depth       {depth}, with no bootstrap")?,
             count => writeln!(f, "depth       {depth}; bootstraps: {count}, each leaving {levels} levels")?,
         }
-        writeln!(f, "keys        {keys}, {} as stored", Bytes(self.key_bytes))?;
+        let master = master_key_bytes.map(|bytes| format!("; or {} of master keys", Bytes(bytes))).unwrap_or_default();
+        writeln!(f, "keys        {keys}, {} as stored{master}", Bytes(self.key_bytes))?;
         writeln!(f, "memory      about {} on the server", Bytes(self.memory_bytes))?;
         let [gpu, cpu] = [self.gpu_seconds, self.cpu_seconds].map(RoughTime);
         writeln!(f, "time        {gpu} on an H100, {cpu} on one CPU core")?;

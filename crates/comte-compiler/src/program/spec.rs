@@ -58,18 +58,22 @@ pub struct ClientSpec {
     pub(crate) results: Vec<Encoding>,
 }
 
+impl Encoding {
+    /// The slots and the level of each ciphertext, from normalised values.
+    pub(super) fn slots(&self, mut values: Zeroizing<Vec<f64>>) -> Vec<(Wiped<Vec<Complex>>, Level)> {
+        let Self { layout, scaling, level, .. } = self;
+        scaling.to_slots(&mut values, 1);
+        let mut slots = Wiped(vec![Complex::ZERO; layout.capacity()]);
+        values.iter().zip(&*layout.positions()).for_each(|(&value, &at)| slots.0[at as usize].re = value);
+        slots.0.chunks(layout.period).map(|slots| (Wiped(slots.to_vec()), *level)).collect()
+    }
+}
+
 impl ClientSpec {
     /// Checks one array for each input, and returns the slots and the level of each ciphertext.
     pub fn encode(&self, arrays: &[Array]) -> Result<Vec<(Wiped<Vec<Complex>>, Level)>> {
-        let mut ciphertexts = Vec::new();
-        for (mut values, encoding) in InputSpec::normalise_all(&self.inputs, arrays)?.into_iter().zip(&self.arguments) {
-            let Encoding { layout, scaling, level, .. } = encoding;
-            scaling.to_slots(&mut values, 1);
-            let mut slots = Wiped(vec![Complex::ZERO; layout.capacity()]);
-            values.iter().zip(&*layout.positions()).for_each(|(&value, &at)| slots.0[at as usize].re = value);
-            ciphertexts.extend(slots.0.chunks(layout.period).map(|slots| (Wiped(slots.to_vec()), *level)));
-        }
-        Ok(ciphertexts)
+        let inputs = InputSpec::normalise_all(&self.inputs, arrays)?.into_iter().zip(&self.arguments);
+        Ok(inputs.flat_map(|(values, encoding)| encoding.slots(values)).collect())
     }
 
     /// The level of each ciphertext that goes to the server, and of each that comes back.

@@ -86,7 +86,7 @@ fn keeps_to(mut network: Network, samples: usize, target_error: f64, pins: [u64;
     let shape = network.graph.shape(network.graph.inputs()[0].value).to_vec();
     let samples = (0..samples).map(|_| Ok(vec![network.random(&shape, 1.0)?])).collect::<Result<_>>()?;
     let options = Options { samples, target_error: Some(target_error), log_degree: Some(16), ..Options::default() };
-    let program = compile(&network.graph, &options)?;
+    let program = compile(&network.graph, &Options { master_keys: Some(false), ..options })?;
 
     let (report, parameters) = (&program.report, Parameters::new(program.spec.parameters.clone()).unwrap());
     let plans = program.circuit(&parameters).plans(&parameters, &program.spec.keys).unwrap();
@@ -96,7 +96,7 @@ fn keeps_to(mut network: Network, samples: usize, target_error: f64, pins: [u64;
     let found = [report.bootstraps as u64, transforms, products, conversion_products, launches, moved, keys, memory];
     // Rounding differs among processors, and may move a degree or two. After a real gain, lower the pins.
     let holds = |(found, pinned): (u64, u64)| (0.8..1.06).contains(&(found as f64 / pinned as f64));
-    assert!(found.into_iter().zip(pins).all(holds), "{COUNTS:?}\nfound {found:?}\npinned {pins:?}\n{report}");
+    assert!(found.into_iter().zip(pins).all(holds), "{COUNTS:?}\nfound {found:?}\npinned {pins:?}\n{report:?}");
     Ok(())
 }
 

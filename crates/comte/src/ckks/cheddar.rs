@@ -54,6 +54,7 @@ fn parse(json: &str, security: Security) -> Result<Parameters> {
         chain: Chain { terminal: file.terminal_primes, main: file.main_primes, levels },
         auxiliary: file.auxiliary_primes,
         bootstrap: None,
+        master: None,
     })?;
     let ring = parameters.ring();
     security.check(file.log_degree, ring.primes().map(|prime| ring.modulus(prime).bits()).sum(), false)?;

@@ -61,6 +61,11 @@ struct CircuitKey {
 impl Evaluator {
     /// Moves the keys to a device.
     pub fn new(keys: &EvaluationKeys, device: &Device) -> Result<Self> {
+        if keys.is_master() {
+            let message =
+                "master keys serve compiled programs only; give an evaluator the secret key's evaluation_keys";
+            return Err(Error::new(ErrorKind::Keys, message));
+        }
         let keys = keys.0.upload(&*device.backend)?;
         Ok(Self {
             device: device.clone(),

@@ -21,7 +21,8 @@ pub struct SecretKey(pub(crate) comte_ckks::client::SecretKey);
 #[derive(Clone)]
 pub struct PublicKey(pub(crate) comte_ckks::client::PublicKey);
 
-/// The keys that an [`Evaluator`](super::Evaluator) needs. They do not reveal the secret key.
+/// The keys that an [`Evaluator`](super::Evaluator) or a [`Server`](crate::Server) needs, or
+/// [master keys](crate::Client::master_keys), from which a server derives them. They do not reveal the secret key.
 #[derive(Clone)]
 pub struct EvaluationKeys(pub(crate) comte_ckks::keys::EvaluationKeys);
 
@@ -192,6 +193,11 @@ impl EvaluationKeys {
     /// Their size as stored. On a device they take twice as much.
     pub fn stored_bytes(&self) -> u64 {
         self.0.stored_bytes()
+    }
+
+    /// Whether they are master keys.
+    pub fn is_master(&self) -> bool {
+        self.0.keys.iter().any(|key| key.spec().kind.is_master())
     }
 
     /// Not part of the public interface: for the command's benchmarks.

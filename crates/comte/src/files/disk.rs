@@ -16,8 +16,31 @@ use crate::{Error, ErrorKind, Result};
 /// Reads a file's header.
 pub(crate) fn open(path: &Path) -> Result<Reader<'static>> {
     let file = File::open(path).map_err(unreadable)?;
+    let length = length(&file)?;
+    Reader::start(file, length)
+}
+
+/// The length of a file, unless it is a pipe or a device.
+pub(super) fn length(file: &File) -> Result<Option<u64>> {
     let metadata = file.metadata().map_err(unreadable)?;
-    Reader::start(file, metadata.is_file().then_some(metadata.len()))
+    Ok(metadata.is_file().then_some(metadata.len()))
+}
+
+/// Reads a file from a place of its own, so that several threads can read through one handle.
+pub(super) struct Cursor<'a> {
+    pub file: &'a File,
+    pub offset: u64,
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(self.file, buffer, self.offset)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(self.file, buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
 }
 
 /// Not part of the public interface: a file that gets its name when it is committed, and is gone if it is dropped.

@@ -1,4 +1,6 @@
 //! A program's encrypted inputs or results. One file holds one sample or many, which stream one at a time.
+//!
+//! Labels take version 2, so whole inputs and plain results stay readable by the first release.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,10 +8,12 @@ use std::sync::Arc;
 use comte_ckks::Parameters;
 use comte_ckks::keys::KeySetId;
 use comte_ckks::parameters::Description;
+use comte_compiler::Label;
 use serde::{Deserialize, Serialize};
 
 use super::ciphertexts::{Form, write_residues};
-use super::header::Fingerprints;
+use super::header::{Fingerprints, Version};
+use super::labels::StoredLabel;
 use super::parameters::checked;
 use super::{FileKind, ModelId, NewFile, Preamble, Reader, Record, Stored, Writer, disk, malformed};
 use crate::{Encrypted, Error, ErrorKind, Result};
@@ -21,6 +25,8 @@ struct SamplesDescription {
     samples: usize,
     /// Those of each sample.
     ciphertexts: Vec<Form>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<StoredLabel>,
 }
 
 /// What all the samples of a file share.
@@ -31,6 +37,7 @@ pub(super) struct Outline {
     pub model: ModelId,
     pub results: bool,
     pub forms: Vec<Form>,
+    pub labels: Arc<[Label]>,
 }
 
 impl Outline {
@@ -42,32 +49,40 @@ impl Outline {
             model: sample.model,
             results: sample.is_output,
             forms: sample.ciphertexts.iter().map(Form::of).collect(),
+            labels: sample.labels.clone(),
         }
     }
 
     /// Reads as far as the first sample, and returns their number too.
     pub fn read(reader: &mut Reader) -> Result<(Self, usize)> {
         reader.expect_kind(FileKind::Encrypted)?;
-        let SamplesDescription { parameters, results, samples, ciphertexts } = reader.description()?;
+        let SamplesDescription { parameters, results, samples, ciphertexts, labels } = reader.description()?;
         if samples == 0 || ciphertexts.is_empty() {
             return Err(malformed("it holds no ciphertext"));
         }
+        if labels.is_empty() != (reader.header.version == Version::One) {
+            return Err(malformed("its labels do not fit its version"));
+        }
+        let labels = StoredLabel::checked(labels, ciphertexts.len())?.into();
         let (parameters, Fingerprints { key_set, model, .. }) = (checked(parameters)?, reader.header.fingerprints);
         let forms = ciphertexts.into_iter().map(|form| form.checked(&parameters)).collect::<Result<_>>()?;
-        let outline = Self { parameters, key_set: KeySetId(key_set), model, results, forms };
+        let outline = Self { parameters, key_set: KeySetId(key_set), model, results, forms, labels };
         reader.expect(outline.fingerprints(), outline.data_bytes(samples))?;
         Ok((outline, samples))
     }
 
     pub fn read_sample(&self, reader: &mut Reader) -> Result<Encrypted> {
         let ciphertexts = self.forms.iter().map(|form| form.read(reader, &self.parameters, self.key_set));
-        Ok(Encrypted { ciphertexts: ciphertexts.collect::<Result<_>>()?, is_output: self.results, model: self.model })
+        let ciphertexts = ciphertexts.collect::<Result<_>>()?;
+        Ok(Encrypted { ciphertexts, is_output: self.results, model: self.model, labels: self.labels.clone() })
     }
 
     pub fn preamble(&self, samples: usize) -> Preamble {
         let (parameters, ciphertexts) = (self.parameters.description().clone(), self.forms.clone());
-        let description = SamplesDescription { parameters, results: self.results, samples, ciphertexts };
+        let labels = self.labels.iter().map(StoredLabel::of).collect();
+        let description = SamplesDescription { parameters, results: self.results, samples, ciphertexts, labels };
         Preamble::new(FileKind::Encrypted, self.fingerprints(), &description, self.data_bytes(samples))
+            .in_version(if self.labels.is_empty() { Version::One } else { Version::Two })
     }
 
     fn fingerprints(&self) -> Fingerprints {

@@ -62,7 +62,10 @@ impl FileKind {
 
     /// The newest version of its format that this release reads.
     fn newest_version(self) -> Version {
-        if matches!(self, Self::Program | Self::ClientSpec) { Version::Two } else { Version::One }
+        match self {
+            Self::EvaluationKeys | Self::Program | Self::ClientSpec | Self::Encrypted => Version::Two,
+            _ => Version::One,
+        }
     }
 
     /// The kind that a file's first bytes claim, whether or not it is whole.

@@ -8,7 +8,7 @@ use comte_math::Bytes;
 
 use super::encrypted::Outline;
 use super::header::Fingerprints;
-use super::keys::{KeyList, stored_bytes};
+use super::keys::{KeyList, are_master_keys, stored_bytes};
 use super::messages::hexadecimal;
 use super::{FileKind, LoadOptions, Reader, Record, disk};
 use crate::ckks::{Ciphertext, Matrix, Parameters, Polynomial, PublicKey, SecretKey};
@@ -71,7 +71,7 @@ impl Inspection {
 
 impl fmt::Display for Inspection {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<String> = self.rows.iter().map(|(label, text)| format!("{label:<12}{text}")).collect();
+        let lines: Vec<String> = self.rows.iter().map(|(label, text)| format!("{label:<11} {text}")).collect();
         formatter.write_str(&lines.join("\n"))
     }
 }
@@ -123,6 +123,8 @@ fn contents(reader: &mut Reader, rows: &mut Rows) -> Result<Option<Parameters>> 
             let seeded = if outline.forms[0].seeded { ", seeded" } else { "" };
             rows.push(("samples", format!("{count}, of {role}")));
             rows.push(("ciphertexts", format!("{} a sample, at levels {levels:?}{seeded}", outline.forms.len())));
+            let tensors = outline.labels.iter().map(|label| format!("{:?}, within {}", label.name, label.range));
+            rows.extend(tensors.map(|text| ("tensor", text)));
             Parameters(outline.parameters)
         }
     }))
@@ -147,7 +149,8 @@ fn parameter_rows(parameters: &Parameters) -> Rows {
 
 fn key_row(parameters: &comte_ckks::Parameters, specs: &[KeySpec]) -> (&'static str, String) {
     let largest = specs.iter().map(|spec| spec.modulus_bits(parameters)).fold(0.0, f64::max);
-    ("keys", format!("{}, {}, log2 PQ up to {largest:.0}", specs.len(), Bytes(stored_bytes(parameters, specs))))
+    let label = if are_master_keys(specs) { "master keys" } else { "keys" };
+    (label, format!("{}, {}, log2 PQ up to {largest:.0}", specs.len(), Bytes(stored_bytes(parameters, specs))))
 }
 
 /// Names are quoted and escaped, as they come from a file.
@@ -157,5 +160,6 @@ fn spec_rows(spec: &ClientSpec) -> Rows {
         ("input", format!("{:?}, shape {:?}, within [{low}, {high}]", input.name, input.shape))
     });
     let outputs = spec.inner.outputs.iter().map(|port| ("output", format!("{:?}, shape {:?}", port.name, port.shape)));
-    inputs.chain(outputs).chain([key_row(&spec.parameters, &spec.inner.keys)]).collect()
+    let keys = [spec.inner.keys.clone()].into_iter().chain(spec.master_key_specs());
+    inputs.chain(outputs).chain(keys.map(|specs| key_row(&spec.parameters, &specs))).collect()
 }

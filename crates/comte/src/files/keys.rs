@@ -1,4 +1,4 @@
-//! Secret, public and evaluation keys. The last are written and read one key at a time.
+//! Secret, public and evaluation keys. The last are written and read one key at a time, and master keys take version 2.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use comte_ckks::{Parameters, client};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::header::Fingerprints;
+use super::header::{Fingerprints, Version};
 use super::parameters::{Bare, checked};
 use super::{FileKind, Preamble, Reader, Record, Stored, Writer, malformed};
 use crate::Result;
@@ -92,16 +92,18 @@ impl KeyList {
         reader.expect_kind(FileKind::EvaluationKeys)?;
         let KeysDescription { parameters, keys } = reader.description()?;
         let parameters = checked(parameters)?;
-        let key_set = reader.expect_key_set(&parameters, check_specs(&parameters, &keys)?)?;
+        match reader.header.version {
+            Version::One => check_specs(&parameters, &keys)?,
+            Version::Two if parameters.master_keys().as_ref() == Some(&keys) => {}
+            Version::Two => return Err(malformed("it lists other master keys than its parameters have room for")),
+        }
+        let key_set = reader.expect_key_set(&parameters, stored_bytes(&parameters, &keys))?;
         Ok(Self { parameters, key_set, specs: keys })
     }
 
     /// The keys that follow it, one at a time.
     pub(super) fn keys(&self, reader: &mut Reader) -> impl Iterator<Item = Result<SwitchingKey>> {
-        self.specs.iter().map(|spec| {
-            let (seed, words) = (Seed(reader.array()?), reader.words(spec.stored_words(&self.parameters))?);
-            Ok(SwitchingKey::from_parts(&self.parameters, spec.clone(), seed, words)?)
-        })
+        self.specs.iter().map(|spec| read_key(reader, &self.parameters, spec))
     }
 
     pub(super) fn preamble(&self) -> Preamble {
@@ -109,6 +111,7 @@ impl KeyList {
             KeysDescription { parameters: self.parameters.description().clone(), keys: self.specs.clone() };
         let fingerprints = Fingerprints::of_key_set(&self.parameters, self.key_set);
         Preamble::new(FileKind::EvaluationKeys, fingerprints, &description, stored_bytes(&self.parameters, &self.specs))
+            .in_version(if are_master_keys(&self.specs) { Version::Two } else { Version::One })
     }
 }
 
@@ -116,13 +119,26 @@ pub(crate) fn stored_bytes(parameters: &Parameters, specs: &[KeySpec]) -> u64 {
     specs.iter().map(|spec| spec.stored_bytes(parameters)).sum()
 }
 
-/// Checks a list of keys, and returns their size as stored.
-pub(super) fn check_specs(parameters: &Parameters, specs: &[KeySpec]) -> Result<u64> {
+pub(super) fn are_master_keys(specs: &[KeySpec]) -> bool {
+    specs.iter().any(|spec| spec.kind.is_master())
+}
+
+/// Checks a list of keys that a program uses.
+pub(super) fn check_specs(parameters: &Parameters, specs: &[KeySpec]) -> Result<()> {
     specs.iter().try_for_each(|spec| spec.validate(parameters))?;
     if specs.iter().collect::<BTreeSet<_>>().len() < specs.len() {
         return Err(malformed("it lists a key twice"));
     }
-    Ok(stored_bytes(parameters, specs))
+    if are_master_keys(specs) {
+        return Err(malformed("it lists a master key among others"));
+    }
+    Ok(())
+}
+
+pub(super) fn read_key(reader: &mut Reader, parameters: &Parameters, spec: &KeySpec) -> Result<SwitchingKey> {
+    let seed = Seed(reader.array()?);
+    let words = reader.words(spec.stored_words(parameters))?;
+    Ok(SwitchingKey::from_parts(parameters, spec.clone(), seed, words)?)
 }
 
 pub(super) fn write_key(writer: &mut Writer, key: &SwitchingKey) -> Result<()> {

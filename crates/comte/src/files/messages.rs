@@ -12,7 +12,7 @@ use comte_ckks::keys::KeySetId;
 use super::ciphertexts::Form;
 use super::encrypted::Outline;
 use super::stream::{unreadable, unwritable};
-use super::{Checksum, Reader, Record, Stored, disk};
+use super::{Checksum, Preamble, Reader, Record, Stored, disk};
 use crate::ckks::EvaluationKeys;
 use crate::{ClientSpec, Encrypted, Error, ErrorKind, Result};
 
@@ -25,6 +25,21 @@ const SLACK_BYTES: u64 = 4096;
 /// them, so keep it private. It displays, and parses, as 64 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct KeyId(Checksum);
+
+impl KeyId {
+    /// Of a file of keys that has been read to its end.
+    pub(super) fn of(reader: &Reader) -> Self {
+        Self(reader.checksum())
+    }
+}
+
+impl EvaluationKeys {
+    /// The id and the length of their file.
+    pub(super) fn identify(&self) -> Result<(KeyId, u64)> {
+        let preamble = self.preamble();
+        Ok((KeyId(super::write(self, &preamble, &mut io::sink())?), preamble.header.file_bytes()))
+    }
+}
 
 impl fmt::Display for KeyId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,14 +79,17 @@ pub struct MessageBytes {
 #[doc(hidden)]
 impl ClientSpec {
     pub fn message_bytes(&self) -> MessageBytes {
-        let sample = |levels: Vec<Level>| {
+        let sample = |levels: Vec<Level>, labels| {
             let forms = levels.into_iter().map(|level| Form { level, seeded: false }).collect();
             let (parameters, key_set) = (self.parameters.clone(), KeySetId([0; 16]));
-            Outline { parameters, key_set, model: self.model, results: false, forms }.preamble(1)
+            Outline { parameters, key_set, model: self.model, results: false, forms, labels }.preamble(1)
         };
-        let [inputs, results] = self.inner.ciphertext_levels().map(sample);
-        let [keys, inputs, results] =
-            [self.key_list().preamble(), inputs, results].map(|preamble| preamble.header.file_bytes() + SLACK_BYTES);
+        let bytes = |preamble: Preamble| preamble.header.file_bytes() + SLACK_BYTES;
+        let [inputs, results] = self.inner.ciphertext_levels();
+        let inputs = bytes(sample(inputs, self.input_labels().into()));
+        let results = bytes(sample(results, self.result_labels()));
+        let master_keys = self.master_key_specs().unwrap_or_default();
+        let keys = bytes(self.key_list(&self.inner.keys).preamble()).max(bytes(self.key_list(&master_keys).preamble()));
         MessageBytes { keys, inputs, results }
     }
 
@@ -83,21 +101,20 @@ impl ClientSpec {
 
     /// Checks that they are this program's inputs.
     pub fn check_inputs(&self, inputs: &Encrypted) -> Result<()> {
-        inputs.check_origin(self.model, false)
+        self.check_part(inputs)
     }
 
     /// Checks every key of a file of `length` bytes, copying it to `sink` on the way.
     pub fn receive_keys(&self, source: impl Read + Send, length: u64, sink: &mut (dyn Write + Send)) -> Result<KeyId> {
         let mut reader = Reader::start(Copied { source, sink }, Some(length))?;
         self.read_key_list(&mut reader)?.keys(&mut reader).try_for_each(|key| key.map(drop))?;
-        Ok(KeyId(reader.checksum()))
+        Ok(KeyId::of(&reader))
     }
 
     /// The id and the length of these keys' file, if they are the program's.
     pub fn identify_keys(&self, keys: &EvaluationKeys) -> Result<(KeyId, u64)> {
         self.check_keys(&keys.0.parameters, &keys.specs())?;
-        let preamble = keys.preamble();
-        Ok((KeyId(super::write(keys, &preamble, &mut io::sink())?), preamble.header.file_bytes()))
+        keys.identify()
     }
 
     /// The same for a file, of which only the ends are read.

@@ -9,6 +9,7 @@ mod header;
 mod inspect;
 mod key_files;
 mod keys;
+mod labels;
 mod messages;
 mod options;
 mod parameters;

@@ -3,12 +3,14 @@
 //! Each checksum is the BLAKE3 hash of its chunk, keyed by the checksum before it. A chunk is checked before any of it
 //! is used, and the last checksum stands for the whole file.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
+use super::disk::Cursor;
 use super::header::{
     CHECKSUM_BYTES, CHUNK_BYTES, FileKind, Fingerprints, HEADER_BYTES, Header, Version, damaged, format_error,
     malformed, truncated,
@@ -133,16 +135,25 @@ impl<'a> Reader<'a> {
             (Some(length), declared) if length > declared => {
                 Err(format_error(format!("it has {} bytes after its end; copy it again", length - declared)))
             }
-            _ => Ok(Self {
-                source: Box::new(source),
-                header,
-                options: LoadOptions::new(),
-                chunk: chunk_buffer(header.description_bytes + header.data_bytes),
-                used: 0,
-                checksum: last_checksum(&bytes),
-                offset: HEADER_BYTES as u64,
-            }),
+            _ => Ok(Self::at_chunk(source, header, HEADER_BYTES as u64, last_checksum(&bytes))),
         }
+    }
+
+    /// Reads from `start` bytes into the data of a file whose header is known. Its first chunk is checked against the
+    /// checksum that the file has before it, so readers that cover the whole file between them check every link.
+    pub(super) fn within_data(file: &'a File, header: Header, start: u64) -> Result<Self> {
+        let in_body = header.description_bytes + start;
+        let offset = HEADER_BYTES as u64 + in_body / CHUNK_BYTES as u64 * (CHUNK_BYTES + CHECKSUM_BYTES) as u64;
+        let mut source = Cursor { file, offset: offset - CHECKSUM_BYTES as u64 };
+        let mut checksum = Checksum::default();
+        source.read_exact(&mut checksum).map_err(unreadable)?;
+        let mut reader = Self::at_chunk(source, header, offset, checksum);
+        reader.pieces(in_body % CHUNK_BYTES as u64, |_| ()).map(|()| reader)
+    }
+
+    fn at_chunk(source: impl Read + Send + 'a, header: Header, offset: u64, checksum: Checksum) -> Self {
+        let chunk = chunk_buffer(header.description_bytes + header.data_bytes);
+        Self { source: Box::new(source), header, options: LoadOptions::new(), chunk, used: 0, checksum, offset }
     }
 
     pub(super) fn with_options(self, options: &LoadOptions) -> Self {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use comte_ckks::client::Wiped;
 use comte_ckks::{Ciphertext, Complex, Level, Parameters};
+use comte_compiler::Label;
 use rayon::prelude::*;
 
+use super::parts::{Labels, Part};
 use super::{Array, Port};
 use crate::ckks::{self, EvaluationKeys, PublicKey, SecretKey};
 use crate::files::{self, ModelId};
@@ -20,15 +22,18 @@ pub struct ClientSpec {
     pub(crate) inner: Arc<comte_compiler::ClientSpec>,
     pub(crate) parameters: Arc<Parameters>,
     pub(crate) model: ModelId,
+    pub(super) labels: Arc<Labels>,
 }
 
-/// All the inputs, or all the outputs, of one run.
+/// The inputs of one run, [some of them](Client::encrypt_named), or all its outputs.
 #[derive(Clone)]
 pub struct Encrypted {
     /// At least one.
     pub(crate) ciphertexts: Vec<Ciphertext>,
     pub(crate) is_output: bool,
     pub(crate) model: ModelId,
+    /// Those of its tensors that can be used apart from the others.
+    pub(crate) labels: Arc<[Label]>,
 }
 
 /// Holds a secret key, and encrypts and decrypts for one program. It always works on the CPU.
@@ -40,12 +45,14 @@ pub struct Client {
 impl ClientSpec {
     /// The part of a program that this process has just compiled.
     pub(crate) fn compiled(inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
-        Ok(Self { parameters: Parameters::new(inner.parameters.clone())?, inner: Arc::new(inner), model })
+        let parameters = Parameters::new(inner.parameters.clone())?;
+        Ok(Self { parameters, inner: Arc::new(inner), model, labels: Arc::default() })
     }
 
     /// One that was read from a file.
     pub(crate) fn new(inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
-        Ok(Self { parameters: files::checked_parameters(inner.parameters.clone())?, inner: Arc::new(inner), model })
+        let parameters = files::checked_parameters(inner.parameters.clone())?;
+        Ok(Self { parameters, inner: Arc::new(inner), model, labels: Arc::default() })
     }
 
     /// Its parameters, which say how secure they are.
@@ -88,6 +95,7 @@ impl ClientSpec {
             ciphertexts: ciphertexts.collect::<comte_ckks::Result<_>>()?,
             is_output: false,
             model: self.model,
+            labels: Arc::default(),
         })
     }
 
@@ -103,7 +111,7 @@ impl ClientSpec {
         self.outputs().iter().map(sources).sum::<usize>().min(slots)
     }
 
-    fn check_key(&self, kind: &str, parameters: &Parameters) -> Result<()> {
+    pub(super) fn check_key(&self, kind: &str, parameters: &Parameters) -> Result<()> {
         if *parameters == *self.parameters {
             return Ok(());
         }
@@ -126,17 +134,15 @@ impl ClientSpec {
     }
 }
 
-impl Encrypted {
-    /// Refuses another program's data, and inputs in the place of results or the reverse.
-    pub(crate) fn check_origin(&self, model: ModelId, is_output: bool) -> Result<()> {
-        let message = match (self.model == model, self.is_output, is_output) {
-            (false, ..) => "it belongs to another model; use the compiled model and client part that it was made with",
-            (_, false, true) => "it holds inputs, not results; decrypt what the server returned",
-            (_, true, false) => "it holds results, not inputs; encrypt inputs with the model's client part",
-            _ => return Ok(()),
-        };
-        Err(Error::new(ErrorKind::Input, message))
-    }
+/// Refuses another program's data, and inputs in the place of results or the reverse.
+pub(super) fn check_origin(part: &Part, model: ModelId, is_output: bool) -> Result<()> {
+    let message = match (part.model == model, part.is_output, is_output) {
+        (false, ..) => "it belongs to another model; use the compiled model and client part that it was made with",
+        (_, false, true) => "it holds inputs, not results; decrypt what the server returned",
+        (_, true, false) => "it holds results, not inputs; encrypt inputs with the model's client part",
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Input, message))
 }
 
 impl Client {
@@ -200,7 +206,7 @@ impl Client {
     }
 
     fn slots(&self, result: &Encrypted) -> Result<Wiped<Vec<Vec<Complex>>>> {
-        result.check_origin(self.spec.model, true)?;
+        check_origin(&result.part(), self.spec.model, true)?;
         let periods = self.spec.inner.result_periods();
         if result.ciphertexts.len() != periods.len() {
             return Err(Error::new(

@@ -19,15 +19,17 @@ pub struct Program {
 pub struct Operation(comte_compiler::Operation);
 
 impl Program {
-    pub(crate) fn new(inner: comte_compiler::Program) -> Result<Self> {
-        let spec = ClientSpec::compiled(inner.spec.clone(), files::model_id(&inner))?;
+    /// Parameters that were loaded stay known as such, since someone else may have chosen them.
+    pub(crate) fn new(inner: comte_compiler::Program, has_loaded_parameters: bool) -> Result<Self> {
+        let make = if has_loaded_parameters { ClientSpec::new } else { ClientSpec::compiled };
+        let spec = make(inner.spec.clone(), files::model_id(&inner))?;
         let program = Self::from_parts(inner, spec);
         debug_assert_eq!(program.validate(), Ok(()), "a compiled program could not be loaded from its file");
         Ok(program)
     }
 
     pub(crate) fn from_parts(inner: comte_compiler::Program, spec: ClientSpec) -> Self {
-        Self { spec, report: Report(inner.report.clone()), inner: Arc::new(inner) }
+        Self { report: Report(inner.report.clone(), spec.master_key_bytes()), spec, inner: Arc::new(inner) }
     }
 
     /// Not part of the public interface: the same program, whose client knows the columns of its calibration table.
@@ -35,7 +37,7 @@ impl Program {
     pub fn with_columns(self, columns: Vec<String>) -> Result<Self> {
         let mut inner = Arc::unwrap_or_clone(self.inner);
         inner.spec.columns = columns;
-        Self::new(inner)
+        Self::new(inner, self.spec.parameters.is_loaded())
     }
 
     /// Its parameters, costs and expected error.

@@ -67,13 +67,13 @@ impl Model {
 
     /// Chooses the parameters, packing, polynomials, bootstraps and keys, or says why the target cannot be met.
     pub fn compile(&self, options: &Options) -> Result<Program> {
-        Program::new(comte_compiler::compile(&self.0, &options.0)?)
+        self.compile_watched(options, &|| ())
     }
 
     /// Not part of the public interface: calls `watch` now and then, so that Python can stop it.
     #[doc(hidden)]
     pub fn compile_watched(&self, options: &Options, watch: &(dyn Fn() + Sync)) -> Result<Program> {
-        Program::new(comte_compiler::compile_watched(&self.0, &options.0, watch)?)
+        Program::new(comte_compiler::compile_watched(&self.0, &options.0, watch)?, options.has_loaded_parameters())
     }
 }
 

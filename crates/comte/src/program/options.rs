@@ -2,6 +2,7 @@
 
 use super::Array;
 use crate::Result;
+use crate::ckks::Parameters;
 
 /// Inputs and limits for [`Model::compile`](super::Model::compile). Each input needs bounds or samples.
 #[derive(Clone, Debug, Default)]
@@ -98,6 +99,24 @@ impl Options {
     pub fn insecure_ring(mut self, log_degree: u32) -> Self {
         (self.0.log_degree, self.0.insecure) = (Some(log_degree), true);
         self
+    }
+
+    /// Compiles under these parameters, such as [an earlier program's](super::ClientSpec::parameters). Its clients then
+    /// keep their secret keys, and their master keys. The compiler refuses if they are too shallow or too noisy.
+    pub fn parameters(mut self, parameters: &Parameters) -> Self {
+        self.0.parameters = Some(parameters.0.clone());
+        self
+    }
+
+    /// Whether to leave room for [master keys](super::Client::master_keys), whatever it costs. By default the compiler
+    /// does if that costs under 10 % of the time, or if it is given parameters that have the room.
+    pub fn master_keys(mut self, leave_room: bool) -> Self {
+        self.0.master_keys = Some(leave_room);
+        self
+    }
+
+    pub(super) fn has_loaded_parameters(&self) -> bool {
+        self.0.parameters.as_ref().is_some_and(|parameters| parameters.is_loaded())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// What a program will cost and how accurate it should be, known before any key exists. It displays as a short table.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report(pub(super) comte_compiler::Report);
+pub struct Report(pub(super) comte_compiler::Report, pub(super) Option<u64>);
 
 impl Report {
     /// log2 N.
@@ -47,6 +47,11 @@ impl Report {
         self.0.key_bytes
     }
 
+    /// The size of the [master keys](super::Client::master_keys) that can stand for them, if there is room for any.
+    pub fn master_key_bytes(&self) -> Option<u64> {
+        self.1
+    }
+
     /// An estimate of the server's memory: expanded keys, encoded constants and ciphertexts.
     pub fn memory_bytes(&self) -> u64 {
         self.0.memory_bytes
@@ -75,6 +80,6 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.0.write(formatter, self.master_key_bytes())
     }
 }

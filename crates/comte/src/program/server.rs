@@ -8,8 +8,10 @@ use std::sync::Arc;
 use comte_ckks::circuit::PreparedCircuit;
 use comte_ckks::keys::{DeviceKeys, KeySetId, check_memory};
 use comte_ckks::{Ciphertext, Level};
+use comte_compiler::Label;
 use comte_plan::Buffer;
 
+use super::parts::{Part, Place, not_an_input};
 use super::widened::Widened;
 use super::{ClientSpec, Encrypted, Program};
 use crate::ckks::EvaluationKeys;
@@ -28,20 +30,23 @@ pub struct PreparedProgram {
 /// A program and one client's evaluation keys, ready on a device. Clones share both.
 #[derive(Clone)]
 pub struct Server {
-    pub(crate) circuit: Arc<PreparedCircuit>,
-    widened: Arc<Widened>,
-    pub(crate) keys: DeviceKeys,
-    pub(crate) device: Device,
-    model: ModelId,
+    prepared: PreparedProgram,
+    keys: Arc<DeviceKeys>,
+    /// For each input, what [`Self::keep`] holds of it.
+    kept: Vec<Option<Buffers>>,
 }
 
 /// An [`Encrypted`] that is on a server's device.
 #[derive(Clone)]
 pub struct Resident {
-    buffers: Vec<(Buffer, Level)>,
+    buffers: Buffers,
     key_set: KeySetId,
     is_output: bool,
+    model: ModelId,
+    labels: Arc<[Label]>,
 }
+
+type Buffers = Vec<(Buffer, Level)>;
 
 impl PreparedProgram {
     /// Encodes the program's constants onto the device, which takes a while for a large model.
@@ -58,19 +63,20 @@ impl PreparedProgram {
     }
 
     /// Expands one client's keys onto the device. All the servers made this way share the program.
+    ///
+    /// From master keys it derives those that the program needs. Any that another server on the device has derived from
+    /// the same master keys are shared with it, for any program.
     pub fn server(&self, keys: &EvaluationKeys) -> Result<Server> {
-        self.spec.check_keys(&keys.0.parameters, &keys.specs())?;
-        Ok(self.with_keys(keys.0.upload(&*self.device.backend)?))
+        Ok(self.with_keys(self.spec.upload_keys(keys, &self.device)?))
     }
 
-    /// The same from a file, of which the host holds one key at a time.
+    /// The same from a file, of which the host holds a few keys at a time.
     pub fn server_from_key_file(&self, keys: impl AsRef<Path>) -> Result<Server> {
         Ok(self.with_keys(self.spec.stream_keys(keys.as_ref(), &self.device)?))
     }
 
-    fn with_keys(&self, keys: DeviceKeys) -> Server {
-        let (circuit, widened) = (self.circuit.clone(), self.widened.clone());
-        Server { circuit, widened, keys, device: self.device.clone(), model: self.spec.model }
+    fn with_keys(&self, keys: Arc<DeviceKeys>) -> Server {
+        Server { prepared: self.clone(), keys, kept: vec![None; self.spec.inner.inputs.len()] }
     }
 }
 
@@ -91,7 +97,7 @@ impl Server {
         PreparedProgram::with_progress(program, device, progress)?.server(keys)
     }
 
-    /// As [`Self::new`], with keys from a file, of which the host holds one at a time.
+    /// As [`Self::new`], with keys from a file, of which the host holds a few at a time.
     pub fn from_key_file(program: &Program, keys: impl AsRef<Path>, device: &Device) -> Result<Self> {
         program.spec.check_key_file(keys.as_ref(), None)?;
         PreparedProgram::new(program, device)?.server_from_key_file(keys)
@@ -99,16 +105,24 @@ impl Server {
 
     /// Runs the program on a client's encrypted inputs.
     pub fn run(&self, inputs: &Encrypted) -> Result<Encrypted> {
-        self.download(&self.evaluate(&self.upload(inputs)?)?)
+        self.run_parts(&[inputs])
     }
 
-    /// The same, telling `watch` the parts started and their total. It stops with `None` as soon as that returns false.
+    /// The same for inputs that were [encrypted apart](super::Client::encrypt_named), or that earlier runs returned. They
+    /// may come in any order.
+    pub fn run_parts(&self, parts: &[&Encrypted]) -> Result<Encrypted> {
+        let parts = parts.iter().map(|part| self.upload(part)).collect::<Result<Vec<_>>>()?;
+        self.download(&self.evaluate(&self.join(&parts.iter().collect::<Vec<_>>())?)?)
+    }
+
+    /// As [`Self::run`], telling `watch` the parts started and their total. It stops with `None` as soon as that returns
+    /// false.
     pub fn run_watched(
         &self,
         inputs: &Encrypted,
         watch: &mut dyn FnMut(usize, usize) -> bool,
     ) -> Result<Option<Encrypted>> {
-        self.start(&self.upload(inputs)?, watch)?.map(|outputs| self.download(&outputs)).transpose()
+        self.evaluate_watched(&self.upload(inputs)?, watch)?.map(|outputs| self.download(&outputs)).transpose()
     }
 
     /// Runs the program on all these inputs side by side, which a GPU does in less time than one after another.
@@ -116,67 +130,125 @@ impl Server {
     /// Work space grows with their number, and each change of that number prepares the program's plans anew. Pass the
     /// same few each time: four to eight fill a large GPU.
     pub fn run_many(&self, inputs: &[Encrypted]) -> Result<Vec<Encrypted>> {
-        let Some(count) = NonZeroUsize::new(inputs.len()) else { return Ok(Vec::new()) };
-        let mut buffers = Vec::new();
-        for input in inputs {
-            buffers.extend(self.arguments(&self.upload(input)?)?);
+        let inputs = inputs.iter().map(|inputs| self.upload(inputs)).collect::<Result<Vec<_>>>()?;
+        self.evaluate_many(&inputs)?.iter().map(|outputs| self.download(outputs)).collect()
+    }
+
+    /// Holds inputs on the device, for every later run that does not give them itself. They replace any that were kept
+    /// under the same names. Clones that were made earlier do not see them.
+    ///
+    /// Returns what [`Self::upload`] would.
+    pub fn keep(&mut self, inputs: &Encrypted) -> Result<Resident> {
+        let resident = self.upload(inputs)?;
+        for (kept, found) in self.kept.iter_mut().zip(self.prepared.spec.place(&[resident.part()])?) {
+            if let Some(Place { ciphertexts, .. }) = found {
+                *kept = Some(resident.buffers[ciphertexts].to_vec());
+            }
         }
-        let mut results = self.widened.circuit(&self.circuit, count)?.run(&self.keys, &buffers, &[])?.into_iter();
-        inputs.iter().map(|_| self.download(&self.outputs(&mut results))).collect()
+        Ok(resident)
     }
 
     /// The first third of [`Self::run`]: copies the inputs to the device.
     pub fn upload(&self, inputs: &Encrypted) -> Result<Resident> {
-        inputs.check_origin(self.model, false)?;
+        self.prepared.spec.check_part(inputs)?;
         let upload = |ciphertext: &Ciphertext| {
             if ciphertext.parameters() != self.keys.parameters() {
                 return Err(not_an_input());
             }
             self.check_key_set(ciphertext.key_set())?;
-            Ok((ciphertext.upload(&*self.device.backend)?, ciphertext.level()))
+            Ok((ciphertext.upload(&*self.prepared.device.backend)?, ciphertext.level()))
         };
         let buffers = inputs.ciphertexts.iter().map(upload).collect::<Result<_>>()?;
-        Ok(Resident { buffers, key_set: self.keys.key_set(), is_output: inputs.is_output })
+        let Encrypted { is_output, model, labels, .. } = inputs;
+        Ok(Resident {
+            buffers,
+            key_set: self.keys.key_set(),
+            is_output: *is_output,
+            model: *model,
+            labels: labels.clone(),
+        })
     }
 
-    /// The second: computes, and waits until the device has finished.
+    /// All the inputs of one run, from parts on the device and from those that are kept. Nothing is copied.
+    pub fn join(&self, parts: &[&Resident]) -> Result<Resident> {
+        let spec = &self.prepared.spec;
+        parts.iter().try_for_each(|part| self.check_key_set(part.key_set))?;
+        let places = spec.place(&parts.iter().map(|part| part.part()).collect::<Vec<_>>())?;
+        let mut buffers = Vec::new();
+        for ((place, kept), input) in places.into_iter().zip(&self.kept).zip(&spec.inner.inputs) {
+            let given = place.map(|Place { part, ciphertexts }| &parts[part].buffers[ciphertexts]);
+            buffers.extend_from_slice(given.or(kept.as_deref()).ok_or_else(|| missing(&input.name))?);
+        }
+        Ok(Resident {
+            buffers,
+            key_set: self.keys.key_set(),
+            is_output: false,
+            model: spec.model,
+            labels: Arc::default(),
+        })
+    }
+
+    /// The second third of [`Self::run`]: computes, and waits until the device has finished.
     pub fn evaluate(&self, inputs: &Resident) -> Result<Resident> {
-        let outputs = self.start(inputs, &mut |_, _| true)?;
-        self.device.synchronize()?;
-        Ok(outputs.expect("nothing stops this run"))
+        Ok(self.evaluate_watched(inputs, &mut |_, _| true)?.expect("nothing stops this run"))
     }
 
-    /// The last: fetches the outputs from the device.
-    pub fn download(&self, outputs: &Resident) -> Result<Encrypted> {
-        self.check_key_set(outputs.key_set)?;
-        let download = |(buffer, level): &(Buffer, Level)| {
-            Ciphertext::download(self.keys.parameters().clone(), outputs.key_set, *level, &*self.device.backend, buffer)
-        };
-        let ciphertexts = outputs.buffers.iter().map(download).collect::<comte_ckks::Result<_>>()?;
-        Ok(Encrypted { ciphertexts, is_output: outputs.is_output, model: self.model })
-    }
-
-    fn start(&self, inputs: &Resident, watch: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Resident>> {
+    /// The same, with the `watch` of [`Self::run_watched`].
+    pub fn evaluate_watched(
+        &self,
+        inputs: &Resident,
+        watch: &mut dyn FnMut(usize, usize) -> bool,
+    ) -> Result<Option<Resident>> {
         let mut watch = |started, total| if watch(started, total) { Ok(()) } else { Err(None::<comte_ckks::Error>) };
-        match self.circuit.run_watched(&self.keys, &self.arguments(inputs)?, &[], &mut watch) {
-            Ok(buffers) => Ok(Some(self.outputs(&mut buffers.into_iter()))),
+        match self.prepared.circuit.run_watched(&self.keys, &self.arguments(inputs)?, &[], &mut watch) {
+            Ok(buffers) => self.prepared.device.synchronize().map(|()| Some(self.outputs(&mut buffers.into_iter()))),
             Err(stopped) => stopped.map_or(Ok(None), |error| Err(error.into())),
         }
     }
 
+    /// As [`Self::evaluate`], for the inputs of several runs side by side: see [`Self::run_many`].
+    pub fn evaluate_many(&self, inputs: &[Resident]) -> Result<Vec<Resident>> {
+        let Some(count) = NonZeroUsize::new(inputs.len()) else { return Ok(Vec::new()) };
+        let PreparedProgram { circuit, widened, device, .. } = &self.prepared;
+        let buffers = inputs.iter().map(|inputs| self.arguments(inputs)).collect::<Result<Vec<_>>>()?;
+        let mut results = widened.circuit(circuit, count)?.run(&self.keys, &buffers.concat(), &[])?.into_iter();
+        device.synchronize()?;
+        Ok(inputs.iter().map(|_| self.outputs(&mut results)).collect())
+    }
+
+    /// The last third of [`Self::run`]: fetches the outputs from the device.
+    pub fn download(&self, outputs: &Resident) -> Result<Encrypted> {
+        let Resident { buffers, key_set, is_output, model, labels } = outputs;
+        self.check_key_set(*key_set)?;
+        let download = |(buffer, level): &(Buffer, Level)| {
+            Ciphertext::download(
+                self.keys.parameters().clone(),
+                *key_set,
+                *level,
+                &*self.prepared.device.backend,
+                buffer,
+            )
+        };
+        let ciphertexts = buffers.iter().map(download).collect::<comte_ckks::Result<_>>()?;
+        Ok(Encrypted { ciphertexts, is_output: *is_output, model: *model, labels: labels.clone() })
+    }
+
     fn arguments(&self, inputs: &Resident) -> Result<Vec<Buffer>> {
-        self.check_key_set(inputs.key_set)?;
-        let (buffers, levels): (Vec<Buffer>, Vec<Level>) = inputs.buffers.iter().cloned().unzip();
-        if inputs.is_output || !self.circuit.input_levels().eq(levels) {
-            return Err(not_an_input());
-        }
-        Ok(buffers)
+        let (buffers, levels): (Vec<Buffer>, Vec<Level>) = self.join(&[inputs])?.buffers.into_iter().unzip();
+        if self.prepared.circuit.input_levels().eq(levels) { Ok(buffers) } else { Err(not_an_input()) }
     }
 
     /// Takes the results of one run.
     fn outputs(&self, results: &mut impl Iterator<Item = Buffer>) -> Resident {
-        let buffers = self.circuit.output_levels().zip(results).map(|(level, buffer)| (buffer, level)).collect();
-        Resident { buffers, key_set: self.keys.key_set(), is_output: true }
+        let PreparedProgram { circuit, spec, .. } = &self.prepared;
+        let buffers = circuit.output_levels().zip(results).map(|(level, buffer)| (buffer, level)).collect();
+        Resident {
+            buffers,
+            key_set: self.keys.key_set(),
+            is_output: true,
+            model: spec.model,
+            labels: spec.result_labels(),
+        }
     }
 
     fn check_key_set(&self, key_set: KeySetId) -> Result<()> {
@@ -184,8 +256,18 @@ impl Server {
     }
 }
 
-fn not_an_input() -> Error {
-    Error::new(ErrorKind::Input, "this is not an input of the program; encrypt one with the program's client part")
+impl Resident {
+    fn part(&self) -> Part<'_> {
+        let levels = self.buffers.iter().map(|&(_, level)| level).collect();
+        Part { model: self.model, is_output: self.is_output, labels: &self.labels, levels }
+    }
+}
+
+fn missing(name: &str) -> Error {
+    Error::new(
+        ErrorKind::Input,
+        format!("input {name:?} is missing; give it with the others, or have the server keep it"),
+    )
 }
 
 impl fmt::Debug for PreparedProgram {
@@ -196,7 +278,7 @@ impl fmt::Debug for PreparedProgram {
 
 impl fmt::Debug for Server {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Server").field("device", &self.device).finish_non_exhaustive()
+        formatter.debug_struct("Server").field("device", &self.prepared.device).finish_non_exhaustive()
     }
 }
 

@@ -4,6 +4,7 @@
 mod by_files;
 mod by_http;
 mod guards;
+mod kept;
 mod running;
 
 use std::path::{Path, PathBuf};

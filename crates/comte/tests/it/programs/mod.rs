@@ -2,12 +2,15 @@
 
 mod exports;
 mod functions;
+mod keys;
 mod networks;
+mod parts;
 mod random_programs;
 mod refusals;
 mod sizes;
 mod tensors;
 
+use comte::ckks::SecretKey;
 use comte::{Array, Client, Device, Model, Options, Program, Server, Tensor, Trace};
 
 pub fn random(rng: &mut fastrand::Rng, shape: &[usize], low: f64, high: f64) -> Array {
@@ -49,6 +52,18 @@ pub fn agree(model: &Model, options: &Options, inputs: &[Array]) -> Program {
         }
     }
     program
+}
+
+#[track_caller]
+pub fn assert_refused<T>(result: comte::Result<T>, kind: comte::ErrorKind, words: &str) {
+    let error = result.err().expect("an error");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
+
+/// A client whose key follows from a seed.
+pub fn seeded_client(program: &Program, seed: u64) -> Client {
+    let spec = program.client_spec();
+    Client::with_key(spec, SecretKey::insecure_from_seed(&spec.parameters(), seed)).unwrap()
 }
 
 /// A small ring, of 512 slots.

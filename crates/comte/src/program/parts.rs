@@ -1,0 +1,182 @@
+//! Inputs that are encrypted apart, and how the parts of a run are matched to its program's inputs.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use comte_ckks::{Ciphertext, Complex, Level};
+use comte_compiler::Label;
+use rayon::prelude::*;
+
+use super::client::check_origin;
+use super::{Array, Client, ClientSpec, Encrypted};
+use crate::ckks::PublicKey;
+use crate::files::ModelId;
+use crate::{Error, ErrorKind, Result};
+
+/// What is known of some ciphertexts, on the host or on a device.
+pub(super) struct Part<'a> {
+    pub model: ModelId,
+    pub is_output: bool,
+    /// Empty for a whole set of inputs, and for results that cannot be used again.
+    pub labels: &'a [Label],
+    pub levels: Vec<Level>,
+}
+
+/// Where one input's ciphertexts are.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub part: usize,
+    pub ciphertexts: Range<usize>,
+}
+
+/// The labels of a client part, which take a while to make for large layouts.
+#[derive(Default)]
+pub(crate) struct Labels {
+    inputs: OnceLock<Vec<Label>>,
+}
+
+impl Client {
+    /// Encrypts some of the inputs, by name. [`Server::run_parts`](super::Server::run_parts) joins them with the others.
+    pub fn encrypt_named(&self, inputs: &[(&str, Array)]) -> Result<Encrypted> {
+        self.spec.encrypt_part(inputs, |slots, level| self.key.0.encrypt(slots, level))
+    }
+}
+
+impl Encrypted {
+    /// The inputs that it holds, if they were encrypted apart; or the outputs in it that a later run can take. `None` for
+    /// a whole set of inputs, and for results that can only be decrypted.
+    pub fn names(&self) -> Option<Vec<&str>> {
+        (!self.labels.is_empty()).then(|| self.labels.iter().map(|label| label.name.as_str()).collect())
+    }
+
+    pub(super) fn part(&self) -> Part<'_> {
+        let levels = self.ciphertexts.iter().map(Ciphertext::level).collect();
+        Part { model: self.model, is_output: self.is_output, labels: &self.labels, levels }
+    }
+}
+
+impl ClientSpec {
+    /// As [`Client::encrypt_named`], for anyone who has the client's public key.
+    pub fn encrypt_named(&self, key: &PublicKey, inputs: &[(&str, Array)]) -> Result<Encrypted> {
+        self.check_key("public", key.0.parameters())?;
+        self.encrypt_part(inputs, |slots, level| key.0.encrypt(slots, level))
+    }
+
+    fn encrypt_part(
+        &self,
+        inputs: &[(&str, Array)],
+        encrypt: impl Fn(&[Complex], Level) -> comte_ckks::Result<Ciphertext> + Sync,
+    ) -> Result<Encrypted> {
+        self.parameters().warn_if_insecure();
+        let mut labels: Vec<Label> = Vec::new();
+        let mut encoded = Vec::new();
+        for (name, array) in inputs {
+            let index = self.inner.input_named(name)?;
+            if labels.iter().any(|label| label.name == *name) {
+                return Err(given_twice(name));
+            }
+            let first = encoded.len();
+            encoded.extend(self.inner.encode_input(index, &array.0)?);
+            labels.push(Label { ciphertexts: first..encoded.len(), ..self.input_labels()[index].clone() });
+        }
+        if labels.is_empty() {
+            return Err(Error::new(ErrorKind::Input, "no input was given; name at least one"));
+        }
+        let ciphertexts = encoded.into_par_iter().map(|(slots, level)| encrypt(&slots, level));
+        let ciphertexts = ciphertexts.collect::<comte_ckks::Result<_>>()?;
+        Ok(Encrypted { ciphertexts, is_output: false, model: self.model, labels: labels.into() })
+    }
+
+    /// The label of each input, within a whole set of them.
+    pub(crate) fn input_labels(&self) -> &[Label] {
+        self.labels.inputs.get_or_init(|| {
+            let places = self.input_places().into_iter().enumerate();
+            places.map(|(index, place)| self.inner.input_label(index, place.start)).collect()
+        })
+    }
+
+    /// The labels that its results carry.
+    pub(crate) fn result_labels(&self) -> Arc<[Label]> {
+        Arc::default()
+    }
+
+    /// Each input's ciphertexts, within a whole set.
+    fn input_places(&self) -> Vec<Range<usize>> {
+        let counts = (0..self.inner.inputs.len()).map(|index| self.inner.input_levels(index).len());
+        counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count)..*next)).collect()
+    }
+
+    /// Refuses what can be no part of a run of this program.
+    pub(crate) fn check_part(&self, part: &Encrypted) -> Result<()> {
+        if part.labels.is_empty() {
+            return check_origin(&part.part(), self.model, false);
+        }
+        if **part.ciphertexts[0].parameters() != *self.parameters {
+            let message = format!(
+                "{:?} was encrypted under other parameters than the program's, and so under other keys; compile both \
+                 programs under the same parameters",
+                part.labels[0].name
+            );
+            return Err(Error::new(ErrorKind::Keys, message));
+        }
+        self.place(&[part.part()]).map(drop)
+    }
+
+    /// For each input, where it is among the parts, if it is there.
+    pub(super) fn place(&self, parts: &[Part]) -> Result<Vec<Option<Place>>> {
+        let mut places = vec![None; self.inner.inputs.len()];
+        for (index, part) in parts.iter().enumerate() {
+            for (input, ciphertexts) in self.inputs_in(part)? {
+                if places[input].replace(Place { part: index, ciphertexts }).is_some() {
+                    return Err(given_twice(&self.inner.inputs[input].name));
+                }
+            }
+        }
+        Ok(places)
+    }
+
+    fn inputs_in(&self, part: &Part) -> Result<Vec<(usize, Range<usize>)>> {
+        if part.labels.is_empty() || part.is_output {
+            let [levels, _] = self.inner.ciphertext_levels();
+            if part.is_output || part.levels != levels {
+                return Err(not_an_input());
+            }
+            return Ok(self.input_places().into_iter().enumerate().collect());
+        }
+        let inputs = part.labels.iter().map(|label| {
+            let input = self.inner.input_named(&label.name)?;
+            self.check_tensor(part, label, input).map(|()| (input, label.ciphertexts.clone()))
+        });
+        inputs.collect()
+    }
+
+    /// What the program made itself is right by its name, whichever release labelled it.
+    fn check_tensor(&self, part: &Part, label: &Label, input: usize) -> Result<()> {
+        if part.model != self.model {
+            label.check_suits(&self.input_labels()[input])?;
+        }
+        let found = &part.levels[label.ciphertexts.clone()];
+        let expected = self.inner.input_levels(input);
+        if found == expected {
+            return Ok(());
+        }
+        let message = format!(
+            "{:?} has {} ciphertexts at level {}, and input {:?} takes {} at level {}; make it again for this program",
+            label.name,
+            found.len(),
+            found[0],
+            self.inner.inputs[input].name,
+            expected.len(),
+            expected[0]
+        );
+        Err(Error::new(ErrorKind::Input, message))
+    }
+}
+
+fn given_twice(name: &str) -> Error {
+    Error::new(ErrorKind::Input, format!("input {name:?} is given twice; give each input once"))
+}
+
+pub(super) fn not_an_input() -> Error {
+    Error::new(ErrorKind::Input, "this is not an input of the program; encrypt one with the program's client part")
+}
