@@ -39,6 +39,22 @@ def test_a_client_gets_its_results_from_a_server(server):
         remote.upload_keys(client.secret_key)
 
 
+def test_inputs_and_results_are_stored_by_name(server):
+    remote = comte.Remote(server[1] + "/models/model", token=TOKEN, allow_insecure=True)
+    client = comte.Client(remote.client_spec())
+    key_id = remote.upload_keys(client.evaluation_keys())
+    remote.upload_data(key_id, "März/1", client.encrypt([1, 2, 3, 4]))
+    remote.run_into(key_id, "März/1", name="squares")
+    assert remote.list_data(key_id) == ["März/1", "squares"]
+    for results in remote.run(key_id, inputs="März/1"), remote.download_data(key_id, "squares"):
+        assert_close(client.decrypt(results), [1, 4, 9, 16], 1e-2)
+    remote.delete_data(key_id, "März/1")
+    with refused(comte.InputError, "nothing is stored"):
+        remote.run(key_id, "März/1")
+    with refused(comte.InputError, "not valid Unicode"):
+        remote.download_data(key_id, "\udc80")
+
+
 def test_refusals_are_exceptions(server):
     child, url = server
     with refused(comte.RemoteError, "token"):

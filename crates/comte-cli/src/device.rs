@@ -33,7 +33,26 @@ impl DeviceArgs {
         Ok(self.open_with(Options::default())?.0)
     }
 
-    /// The same, with the GPU's own handle if it is one.
+    /// The same for a server, to which `auto` means every GPU that works. It also says whether they are GPUs.
+    pub fn open_all(&self) -> Result<(Vec<Device>, bool)> {
+        let listed = if self.device == DeviceName::Auto { comte_cuda::probe().devices.len() } else { 0 };
+        let mut gpus = Vec::new();
+        for ordinal in 0..listed {
+            match Device::cuda(ordinal) {
+                Ok(gpu) => {
+                    show::note(format!("device: {gpu}"));
+                    gpus.push(gpu);
+                }
+                Err(error) => show::note(format!("warning: GPU {ordinal} is not used: {error}")),
+            }
+        }
+        if gpus.is_empty() {
+            return self.open_with(Options::default()).map(|(device, cuda)| (vec![device], cuda.is_some()));
+        }
+        Ok((gpus, true))
+    }
+
+    /// The same as [`Self::open`], with the GPU's own handle if it is one.
     pub fn open_with(&self, options: Options) -> Result<(Device, Option<Cuda>)> {
         let (cuda, reason) = match self.device {
             DeviceName::Cpu => (None, None),

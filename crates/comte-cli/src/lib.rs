@@ -42,7 +42,7 @@ enum Command {
     Decrypt(files::decrypt::Args),
     /// Check one of Comte's files, and show its kind, version, parameters, security and sizes
     Inspect(files::inspect::Args),
-    /// Serve a compiled model over HTTP, to many clients
+    /// Serve compiled models over HTTP, to many clients
     Serve(serve::Args),
     /// Have a server run its model on samples that it cannot see
     Query(query::Args),
@@ -56,6 +56,11 @@ enum Command {
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
+        if matches!(self, Self::Serve(_)) {
+            show::start_service_log()
+        } else {
+            show::start_log()
+        }
         match self {
             Self::Demo(args) => demo::run(&args),
             Self::Infer(args) => infer::run(&args),
@@ -76,7 +81,6 @@ impl Command {
 
 /// Runs the command, whose first argument is its own name. The exit status is 1 on failure and 2 on misuse.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    show::start_log();
     let (status, message) = match Command::try_parse_from(arguments).map(Command::run) {
         Ok(Ok(())) => return 0,
         // Whoever reads the results, such as `head`, has seen enough.

@@ -160,7 +160,7 @@ impl Loaded {
 
     /// Compiles the model to fit the device, if that is known, and shows what it will cost.
     pub fn compile(&self, device: Option<&Device>) -> Result<Program> {
-        let memory = self.max_memory.or_else(|| device?.backend().memory().free);
+        let memory = self.max_memory.or_else(|| device?.free_bytes());
         let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
         let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
         let (start, spinner) = (Instant::now(), show::progress("compiling", None));

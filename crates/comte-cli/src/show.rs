@@ -7,6 +7,9 @@ use std::time::Duration;
 pub use comte::inert;
 use comte_math::Bytes;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::SubscriberBuilder;
+use tracing_subscriber::fmt::format::{DefaultFields, Format};
 
 /// Writes a line of results.
 pub fn line(text: impl Display) -> io::Result<()> {
@@ -85,13 +88,23 @@ pub fn index(mut position: usize, shape: &[usize]) -> String {
 
 /// Logs to standard error at the level that `COMTE_LOG` names, if it is set.
 pub fn start_log() {
-    let Ok(name) = std::env::var("COMTE_LOG") else { return };
-    match name.parse::<tracing_subscriber::filter::LevelFilter>() {
-        Ok(level) => {
-            let log = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr);
-            // A host program that has its own log keeps it.
-            _ = log.with_timer(tracing_subscriber::fmt::time::uptime()).try_init();
-        }
-        Err(_) => note(format!("warning: COMTE_LOG is {name:?}; set it to debug or trace")),
+    if let Some(level) = log_level() {
+        // A host program that has its own log keeps it.
+        _ = log(level).with_timer(tracing_subscriber::fmt::time::uptime()).try_init();
     }
+}
+
+/// The same for a server, whose log has the time of day and by default a line for each request.
+pub fn start_service_log() {
+    _ = log(log_level().unwrap_or(LevelFilter::INFO)).with_target(false).try_init();
+}
+
+fn log_level() -> Option<LevelFilter> {
+    let name = std::env::var("COMTE_LOG").ok()?;
+    name.parse().inspect_err(|_| note(format!("warning: COMTE_LOG is {name:?}; set it to warn, debug or trace"))).ok()
+}
+
+fn log(level: LevelFilter) -> SubscriberBuilder<DefaultFields, Format, LevelFilter, fn() -> io::Stderr> {
+    // Reporting that standard error is closed would panic.
+    tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level).with_writer(io::stderr)
 }

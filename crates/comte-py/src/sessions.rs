@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use comte::{Flooding, KeyId, RemoteOptions};
+use comte::{Flooding, RemoteOptions};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 use crate::arrays::{Given, Returned, give_all, take_all};
-use crate::calls::{Job, raise, released};
+use crate::calls::{Job, released};
 use crate::classes;
 use crate::eager::{EvaluationKeys, SecretKey};
 use crate::programs::{ClientSpec, Program};
@@ -185,6 +185,25 @@ struct Connection {
     max_key_bytes: Option<u64>,
 }
 
+#[derive(FromPyObject)]
+enum RemoteInput {
+    Stored(String),
+    Sent(Py<Encrypted>),
+}
+
+impl RemoteInput {
+    fn split(inputs: &[Self]) -> (Vec<&str>, Vec<&comte::Encrypted>) {
+        let (mut stored, mut sent) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match input {
+                Self::Stored(name) => stored.push(name.as_str()),
+                Self::Sent(encrypted) => sent.push(&encrypted.get().0),
+            }
+        }
+        (stored, sent)
+    }
+}
+
 #[pymethods]
 impl Remote {
     #[new]
@@ -212,9 +231,30 @@ impl Remote {
         released(py, upload).map(|id| id.to_string())
     }
 
-    fn run(&self, py: Python<'_>, key_id: &str, inputs: &Encrypted) -> PyResult<Encrypted> {
-        let key_id: KeyId = key_id.parse().map_err(raise)?;
-        released(py, || self.0.run(&key_id, &inputs.0)).map(Encrypted)
+    fn run(&self, py: Python<'_>, key_id: &str, inputs: Vec<RemoteInput>) -> PyResult<Encrypted> {
+        let (stored, sent) = RemoteInput::split(&inputs);
+        released(py, || self.0.run_with(&key_id.parse()?, &stored, &sent)).map(Encrypted)
+    }
+
+    fn run_into(&self, py: Python<'_>, key_id: &str, inputs: Vec<RemoteInput>, name: &str) -> PyResult<()> {
+        let (stored, sent) = RemoteInput::split(&inputs);
+        released(py, || self.0.run_into(&key_id.parse()?, &stored, &sent, name))
+    }
+
+    fn upload_data(&self, py: Python<'_>, key_id: &str, name: &str, inputs: &Encrypted) -> PyResult<()> {
+        released(py, || self.0.upload_data(&key_id.parse()?, name, &inputs.0))
+    }
+
+    fn download_data(&self, py: Python<'_>, key_id: &str, name: &str) -> PyResult<Encrypted> {
+        released(py, || self.0.download_data(&key_id.parse()?, name)).map(Encrypted)
+    }
+
+    fn list_data(&self, py: Python<'_>, key_id: &str) -> PyResult<Vec<String>> {
+        released(py, || self.0.list_data(&key_id.parse()?))
+    }
+
+    fn delete_data(&self, py: Python<'_>, key_id: &str, name: &str) -> PyResult<()> {
+        released(py, || self.0.delete_data(&key_id.parse()?, name))
     }
 
     fn delete_keys(&self, py: Python<'_>, key_id: &str) -> PyResult<()> {

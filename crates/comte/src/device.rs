@@ -67,6 +67,11 @@ impl Device {
         self.backend.memory().used
     }
 
+    /// The bytes that could still be allocated on it, where that is known.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.backend.memory().free
+    }
+
     /// The most memory that this process has held on it.
     pub fn peak_bytes(&self) -> u64 {
         self.backend.memory().peak

@@ -39,9 +39,9 @@ pub use device::Device;
 #[doc(hidden)]
 pub use device::DeviceName;
 pub use error::{Error, ErrorKind, Result};
-pub use files::{FileKind, Inspection, KeyId, LoadOptions, Stored, inspect, inspect_with};
 #[doc(hidden)]
-pub use files::{MessageBytes, NewFile};
+pub use files::NewFile;
+pub use files::{FileKind, Inspection, KeyId, LoadOptions, MessageBytes, Stored, inspect, inspect_with};
 pub use flooding::Flooding;
 pub use onnx::OnnxOptions;
 pub use program::{

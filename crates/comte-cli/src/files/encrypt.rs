@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use comte::ckks::PublicKey;
 use comte::{Array, Encrypted, ErrorKind, FileKind, Stored};
 
-use super::{LimitArgs, SampleArgs, keygen};
+use super::{LimitArgs, OnlyArgs, SampleArgs, keygen};
 use crate::{output, show};
 
 #[derive(clap::Args)]
@@ -21,9 +21,8 @@ pub struct Args {
     /// Where to write the encrypted inputs
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Encrypt only these of the model's inputs. `comte run --with` joins them with the others
-    #[arg(long, value_name = "INPUT,...", value_delimiter = ',')]
-    only: Vec<String>,
+    #[command(flatten)]
+    only: OnlyArgs,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -31,9 +30,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     output::check_path(&args.output, &[&args.client_part, &args.samples.input, &args.key])?;
     let spec = super::client_part(&args.client_part, &args.limits)?;
-    let samples =
-        if args.only.is_empty() { args.samples.read(&spec)? } else { args.samples.read_only(&spec, &args.only)? };
-    let named = |sample: &[Array]| args.only.iter().map(String::as_str).zip(sample.to_vec()).collect::<Vec<_>>();
+    let samples = args.only.read(&args.samples, &spec)?;
     let save = |encrypt: &dyn Fn(&[Array]) -> comte::Result<Encrypted>| {
         let inputs = samples.iter().enumerate().map(|(index, sample)| {
             encrypt(sample).map_err(|error| match error.kind() {
@@ -45,14 +42,10 @@ pub fn run(args: &Args) -> Result<()> {
     };
     if FileKind::of_file(&args.key)? == FileKind::PublicKey {
         let key = PublicKey::load(&args.key)?;
-        save(&|sample| {
-            if args.only.is_empty() { spec.encrypt(&key, sample) } else { spec.encrypt_named(&key, &named(sample)) }
-        })?;
+        save(&|sample| args.only.encrypt_publicly(&spec, &key, sample))?;
     } else {
         let client = keygen::client(&spec, &args.key)?;
-        save(&|sample| {
-            if args.only.is_empty() { client.encrypt(sample) } else { client.encrypt_named(&named(sample)) }
-        })?;
+        save(&|sample| args.only.encrypt(&client, sample))?;
     }
     show::note(format!("wrote {}: {}", args.output.display(), super::samples(samples.len())));
     Ok(())

@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
         "the model was compiled without room for master keys; leave --master out, or compile it with --master-keys"
     );
     if args.keep_secret {
-        return folder.add(&client(&spec, &folder.secret)?, kind);
+        return folder.add(&client(&spec, &folder.secret)?, kind, &folder.path(kind));
     }
     ensure!(
         args.force || folder.secret.symlink_metadata().is_err(),
@@ -81,8 +81,9 @@ impl ServerKeys {
         }
     }
 
-    fn describe(self, spec: &ClientSpec) -> String {
-        format!("{} ({}, for the server)", self.file_name(), show::bytes(self.bytes(spec).unwrap_or(0)))
+    fn describe(self, spec: &ClientSpec, file: &Path) -> String {
+        let name = file.file_name().unwrap_or_default().display();
+        format!("{name} ({}, for the server)", show::bytes(self.bytes(spec).unwrap_or(0)))
     }
 }
 
@@ -105,35 +106,61 @@ impl KeyFolder {
             return client(spec, &self.secret);
         }
         ensure!(
-            !ServerKeys::ALL.iter().any(|&kind| self.path(kind).exists()),
+            self.server_files().is_empty(),
             "{} holds evaluation keys without their secret key; restore it, or use another folder",
             self.folder.display()
         );
         self.generate(spec, ServerKeys::smaller(spec), false)
     }
 
-    /// A file of keys that serve the client's model. If none here does, the smaller kind is made. Master keys are never
-    /// replaced, since servers may hold them for other models.
-    pub fn server_keys(&self, client: &Client) -> Result<PathBuf> {
-        let spec = client.spec();
-        for path in ServerKeys::ALL.map(|kind| self.path(kind)).into_iter().filter(|path| path.exists()) {
+    /// The first file here whose keys serve a model.
+    pub fn find_server_keys(&self, spec: &ClientSpec) -> Result<Option<PathBuf>> {
+        for path in self.server_files() {
             match spec.check_key_file(&path, None) {
                 Err(error) if error.kind() == ErrorKind::Keys => {}
-                checked => return Ok(checked.map(|()| path)?),
+                checked => return Ok(checked.map(|()| Some(path))?),
             }
         }
-        let kind =
-            if self.path(ServerKeys::Master).exists() { ServerKeys::Evaluation } else { ServerKeys::smaller(spec) };
-        self.add(client, kind).map(|()| self.path(kind))
+        Ok(None)
+    }
+
+    /// The same, and if there is none the smaller kind is made. No file is replaced, since a server may hold its keys
+    /// for another model, with data under them.
+    pub fn server_keys(&self, client: &Client) -> Result<PathBuf> {
+        if let Some(path) = self.find_server_keys(client.spec())? {
+            return Ok(path);
+        }
+        let has_master = self.path(ServerKeys::Master).exists();
+        let kind = if has_master { ServerKeys::Evaluation } else { ServerKeys::smaller(client.spec()) };
+        let mut path = self.path(kind);
+        if path.exists() {
+            path = self.further_file(self.further_files().count());
+        }
+        self.add(client, kind, &path).map(|()| path)
     }
 
     fn path(&self, kind: ServerKeys) -> PathBuf {
         self.folder.join(kind.file_name())
     }
 
-    fn add(&self, client: &Client, kind: ServerKeys) -> Result<()> {
-        self.server_file(client, kind)?.commit()?;
-        show::note(format!("wrote to {}: {}", self.folder.display(), kind.describe(client.spec())));
+    /// Evaluation keys for models that `eval.keys` does not serve are in `eval-2.keys`, `eval-3.keys` and so on.
+    fn further_file(&self, index: usize) -> PathBuf {
+        self.folder.join(format!("eval-{}.keys", index + 2))
+    }
+
+    fn further_files(&self) -> impl Iterator<Item = PathBuf> {
+        (0..).map(|index| self.further_file(index)).take_while(|path| path.exists())
+    }
+
+    /// All that it holds for servers, master keys first.
+    fn server_files(&self) -> Vec<PathBuf> {
+        let first = ServerKeys::ALL.into_iter().map(|kind| self.path(kind)).filter(|path| path.exists());
+        first.chain(self.further_files()).collect()
+    }
+
+    fn add(&self, client: &Client, kind: ServerKeys, path: &Path) -> Result<()> {
+        server_file(client, kind, path)?.commit()?;
+        show::note(format!("wrote to {}: {}", self.folder.display(), kind.describe(client.spec(), path)));
         Ok(())
     }
 
@@ -144,7 +171,8 @@ impl KeyFolder {
         let client = Client::new(spec)?;
         self.write(&client, kind, force).inspect_err(|_| _ = is_new && fs::remove_dir(&self.folder).is_ok())?;
         let folder = self.folder.display();
-        show::note(format!("wrote to {folder}: secret.key (keep it private), public.key, {}", kind.describe(spec)));
+        let server_keys = kind.describe(spec, &self.path(kind));
+        show::note(format!("wrote to {folder}: secret.key (keep it private), public.key, {server_keys}"));
         Ok(client)
     }
 
@@ -153,27 +181,26 @@ impl KeyFolder {
         let mut public = NewFile::create(&self.public, false, false)?;
         client.secret_key().write_to(&mut secret)?;
         client.secret_key().public_key()?.write_to(&mut public)?;
-        super::commit_together([secret, public, self.server_file(client, kind)?])?;
-        // Keys of the other kind belong to the secret key that has just been replaced.
-        let others = ServerKeys::ALL.into_iter().filter(|&other| force && other != kind).map(|other| self.path(other));
-        others.filter(|path| path.exists()).try_for_each(|path| {
+        super::commit_together([secret, public, server_file(client, kind, &self.path(kind))?])?;
+        // The other files belong to the secret key that has just been replaced.
+        self.server_files().into_iter().filter(|path| force && *path != self.path(kind)).try_for_each(|path| {
             fs::remove_file(&path).map_err(|error| anyhow!("cannot remove {}: {error}; remove it", path.display()))
         })
     }
+}
 
-    fn server_file(&self, client: &Client, kind: ServerKeys) -> Result<NewFile> {
-        let mut file = NewFile::create(&self.path(kind), false, false)?;
-        let bar = show::progress("making keys", Some(1));
-        let mut progress = |done, total| {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
-        };
-        match kind {
-            ServerKeys::Evaluation => client.write_evaluation_keys(&mut file, &mut progress),
-            ServerKeys::Master => client.write_master_keys(&mut file, &mut progress),
-        }?;
-        Ok(file)
-    }
+fn server_file(client: &Client, kind: ServerKeys, path: &Path) -> Result<NewFile> {
+    let mut file = NewFile::create(path, false, false)?;
+    let bar = show::progress("making keys", Some(1));
+    let mut progress = |done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    match kind {
+        ServerKeys::Evaluation => client.write_evaluation_keys(&mut file, &mut progress),
+        ServerKeys::Master => client.write_master_keys(&mut file, &mut progress),
+    }?;
+    Ok(file)
 }
 
 /// The client with the secret key in a file.

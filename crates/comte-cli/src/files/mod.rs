@@ -11,8 +11,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use comte::ckks::Parameters;
-use comte::{Array, ClientSpec, ErrorKind, FileKind, LoadOptions, NewFile, Port, Program, Stored};
+use comte::ckks::{Parameters, PublicKey};
+use comte::{Array, Client, ClientSpec, Encrypted, ErrorKind, FileKind, LoadOptions, NewFile, Port, Program, Stored};
 
 use crate::input::{self, InputArgs};
 use crate::show;
@@ -75,29 +75,63 @@ pub struct SampleArgs {
     /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
     pub input: PathBuf,
     #[command(flatten)]
-    reading: InputArgs,
+    pub reading: InputArgs,
 }
 
 impl SampleArgs {
     /// All of them are held to the model's bounds before any is encrypted.
     pub fn read(&self, spec: &ClientSpec) -> Result<Vec<Vec<Array>>> {
-        let samples = input::read(&self.input, &spec.inputs(), spec.columns(), &self.reading)?.samples;
+        self.read_checked(&spec.inputs(), spec.columns(), |sample| spec.check_sample(sample))
+    }
+
+    fn read_checked(
+        &self,
+        ports: &[Port],
+        columns: &[String],
+        check: impl Fn(&[Array]) -> comte::Result<()>,
+    ) -> Result<Vec<Vec<Array>>> {
+        let samples = input::read(&self.input, ports, columns, &self.reading)?.samples;
         for (index, sample) in samples.iter().enumerate() {
-            spec.check_sample(sample).with_context(|| format!("{}, sample {index}", self.input.display()))?;
+            check(sample).with_context(|| format!("{}, sample {index}", self.input.display()))?;
         }
         Ok(samples)
     }
+}
 
-    /// Samples that have an array for each of the named inputs.
-    fn read_only(&self, spec: &ClientSpec, names: &[String]) -> Result<Vec<Vec<Array>>> {
+/// Which of a model's inputs a client's file holds.
+#[derive(clap::Args)]
+pub struct OnlyArgs {
+    /// INPUT holds only these of the model's inputs. `run --with` or `query --stored` gives the others
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "input")]
+    only: Vec<String>,
+}
+
+impl OnlyArgs {
+    /// As [`SampleArgs::read`], with an array for each of these inputs.
+    pub fn read(&self, file: &SampleArgs, spec: &ClientSpec) -> Result<Vec<Vec<Array>>> {
+        if self.only.is_empty() {
+            return file.read(spec);
+        }
         let inputs = spec.inputs();
         let known: Vec<&str> = inputs.iter().map(Port::name).collect();
-        let ports = names.iter().map(|name| {
+        let ports = self.only.iter().map(|name| {
             let port = inputs.iter().find(|port| port.name() == name);
             port.cloned().with_context(|| format!("there is no input {name:?}; the inputs are {known:?}"))
         });
         let columns = if inputs.len() == 1 { spec.columns() } else { &[] };
-        Ok(input::read(&self.input, &ports.collect::<Result<Vec<_>>>()?, columns, &self.reading)?.samples)
+        file.read_checked(&ports.collect::<Result<Vec<_>>>()?, columns, |sample| spec.check_named(&self.named(sample)))
+    }
+
+    pub fn encrypt(&self, client: &Client, sample: &[Array]) -> comte::Result<Encrypted> {
+        if self.only.is_empty() { client.encrypt(sample) } else { client.encrypt_named(&self.named(sample)) }
+    }
+
+    fn encrypt_publicly(&self, spec: &ClientSpec, key: &PublicKey, sample: &[Array]) -> comte::Result<Encrypted> {
+        if self.only.is_empty() { spec.encrypt(key, sample) } else { spec.encrypt_named(key, &self.named(sample)) }
+    }
+
+    fn named(&self, sample: &[Array]) -> Vec<(&str, Array)> {
+        self.only.iter().map(String::as_str).zip(sample.to_vec()).collect()
     }
 }
 

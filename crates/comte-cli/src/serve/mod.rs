@@ -1,56 +1,64 @@
-//! `comte serve`: one compiled model over HTTP, for many clients' keys. It never sees a secret key.
+//! `comte serve`: the options and the files of the service, which is the crate `comte-server`.
 
-mod body;
-mod connections;
-mod metrics;
-mod resident;
-mod routes;
-mod store;
+mod models;
+mod tokens;
+mod watch;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::{NonZeroU16, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use comte::{PreparedProgram, Program, Stored};
-use tokio::sync::Semaphore;
+use comte::Device;
+use comte_server::{Listening, Pace, Service, Settings};
 
-use self::body::Pace;
-use self::metrics::Metrics;
-use self::resident::Resident;
-use self::routes::Service;
-use self::store::Store;
+use self::models::ModelFiles;
+use self::tokens::TokenSources;
+use self::watch::Watcher;
 use crate::device::DeviceArgs;
-use crate::files::{self, LimitArgs, TokenArgs};
+use crate::files::{LimitArgs, TokenArgs};
 use crate::model::size;
 use crate::show;
 
-/// A shorter token could be guessed.
-const SHORTEST_TOKEN: usize = 16;
+/// So many inputs fill a large GPU. A CPU gains nothing from running several together.
+const GPU_BATCH: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The compiled model
-    model: PathBuf,
+    /// Compiled models, or folders of them. NAME.comte is served at /models/NAME, and a first file at / too
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<PathBuf>,
     /// The address to listen on. Any but loopback needs a token
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8417")]
     listen: String,
     #[command(flatten)]
     token: TokenArgs,
-    /// The folder that keeps clients' evaluation keys [default: the model's name, ending in .store]
+    /// A file with a line for each client: NAME TOKEN [QUOTA]. Each sees only its own keys and data
+    #[arg(long, value_name = "FILE")]
+    clients: Option<PathBuf>,
+    /// Follow changes to the models and to the file of clients, without dropping a request
+    #[arg(long)]
+    watch: bool,
+    /// How long a replaced version of a model is kept after its last request
+    #[arg(long, value_name = "SECONDS", default_value = "3600")]
+    keep_replaced: u32,
+    /// The folder that keeps clients' keys and data [default: the first model's name, ending in .store]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
-    /// The most that stored keys may take on disk
+    /// The most that all stored keys and data may take on disk
     #[arg(long, value_name = "SIZE", default_value = "64GiB", value_parser = size)]
     max_stored: u64,
-    /// The most that keys may take on the device [default: half of what is free]
+    /// The most that keys and stored inputs may take on each device [default: half of what is free]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     key_memory: Option<u64>,
-    /// The most requests that wait or run at once, and the most uploads. Further ones are answered 429
+    /// The requests that may wait or run at once, and the uploads. Beyond its share of them, a client is answered 429
     #[arg(long, value_name = "N", default_value = "32")]
     queue: NonZeroU16,
+    /// How many waiting requests of one key set run together [default: 4 on a GPU, 1 on the CPU]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroU16>,
     /// The most open connections
     #[arg(long, value_name = "N", default_value = "256")]
     max_connections: NonZeroU16,
@@ -67,57 +75,47 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let token = args.token.read()?;
-    ensure!(
-        token.as_ref().is_none_or(|token| token.len() >= SHORTEST_TOKEN),
-        "the token is too short; give at least {SHORTEST_TOKEN} characters, such as `openssl rand -hex 32` prints"
-    );
-    let address = address(&args.listen, token.is_some())?;
-    let program = Program::load_with(&args.model, &args.limits.options())?;
-    let spec = program.client_spec().clone();
-    files::warn_if_insecure(&spec.parameters());
+    let token_sources = TokenSources::new(args.token.read()?, args.clients.clone())?;
+    let files = ModelFiles::new(args.models.clone(), args.limits.options());
+    let mut watcher = Watcher::new(&files, &token_sources);
+    let tokens = token_sources.at_start()?;
+    let address = address(&args.listen, tokens.is_some())?;
+    let programs = files.load_all()?;
     let listener = TcpListener::bind(address)
         .map_err(|error| anyhow!("cannot listen on {address}: {error}; give another --listen"))?;
-    let sizes = spec.message_bytes();
-    ensure!(
-        sizes.keys <= args.max_stored,
-        "one client's keys take {}, more than may be stored; raise --max-stored",
-        show::bytes(sizes.keys)
-    );
-    let store = Store::open(args.store.clone().unwrap_or_else(|| args.model.with_extension("store")), args.max_stored)?;
-    let device = args.device.open()?;
-    let prepared = {
-        let _spinner = show::progress("preparing the model", None);
-        PreparedProgram::new(&program, &device)?
-    };
-    let set_bytes = 2 * spec.key_bytes();
-    let free = device.backend().memory().free;
-    let budget = args.key_memory.unwrap_or_else(|| (free.unwrap_or(0) / 2).max(set_bytes));
-    ensure!(set_bytes <= budget, "one client's keys take {} in use; raise --key-memory", show::bytes(set_bytes));
-    let pace = Pace {
-        timeout: Duration::from_secs(args.timeout.get().into()),
-        least_rate: NonZeroU64::new(args.min_rate).unwrap_or(NonZeroU64::MIN),
-    };
-    let places = || Arc::new(Semaphore::new(args.queue.get().into()));
-    let metrics = Metrics::new()?;
-    let service = Service {
-        client_part: spec.to_bytes()?.into(),
-        spec,
-        sizes,
-        token: token.map(|token| blake3::hash(token.as_bytes())),
-        store,
-        resident: Resident::new(prepared, (budget / set_bytes.max(1 << 16)).max(1) as usize, metrics.key_loads.clone()),
-        device,
-        pace,
-        queue: places(),
-        uploads: places(),
-        queue_length: args.queue.get().into(),
-        turn: Arc::new(Semaphore::new(1)),
-        metrics,
-    };
-    drop(program);
-    connections::serve(listener, routes::router(service), args.max_connections.get().into(), pace.timeout)
-        .context("the server failed")
+    let (devices, settings) = args.open_devices(&files)?;
+    let service = Arc::new(Service::new(settings, devices, tokens)?);
+    for (name, program) in programs {
+        let _spinner = show::progress("preparing a model", None);
+        service.offer(&name, &program).with_context(|| format!("model {name:?}"))?;
+    }
+    if args.watch {
+        let service = service.clone();
+        std::thread::spawn(move || watcher.follow(&files, &token_sources, &service));
+    }
+    let announce = |address| show::line(format!("listening on http://{address}"));
+    Listening::new(service, listener).and_then(|server| server.run_until_signal(announce)).context("the server failed")
+}
+
+impl Args {
+    fn open_devices(&self, files: &ModelFiles) -> Result<(Vec<Device>, Settings)> {
+        let (devices, are_gpus) = self.device.open_all()?;
+        let settings = Settings {
+            store: self.store.clone().map_or_else(|| files.default_store(), Ok)?,
+            max_stored: self.max_stored,
+            key_memory: self.key_memory,
+            queue: self.queue.into(),
+            batch: self.batch.map_or(if are_gpus { GPU_BATCH } else { NonZeroUsize::MIN }, NonZeroUsize::from),
+            max_connections: self.max_connections.into(),
+            pace: Pace {
+                timeout: Duration::from_secs(self.timeout.get().into()),
+                least_rate: NonZeroU64::new(self.min_rate).unwrap_or(NonZeroU64::MIN),
+            },
+            keep_replaced: Duration::from_secs(self.keep_replaced.into()),
+            default_model: files.default_model(),
+        };
+        Ok((devices, settings))
+    }
 }
 
 fn address(listen: &str, has_token: bool) -> Result<SocketAddr> {
@@ -125,7 +123,7 @@ fn address(listen: &str, has_token: bool) -> Result<SocketAddr> {
     let address = address.with_context(|| format!("{listen:?} is no address; give one such as 127.0.0.1:8417"))?;
     ensure!(
         has_token || address.ip().to_canonical().is_loopback(),
-        "{address} is open to other machines, which needs a token; set COMTE_TOKEN or give --token-file"
+        "{address} is open to other machines, which needs a token; set COMTE_TOKEN, or give --token-file or --clients"
     );
     Ok(address)
 }

@@ -86,8 +86,8 @@ impl ClientSpec {
         self.check_keys(&list.parameters, &list.specs).map(|()| list)
     }
 
-    /// Not part of the public interface: checks the start of a key file against the program and some inputs.
-    #[doc(hidden)]
+    /// Checks that a file lists the keys that the program needs, and that `inputs` were encrypted for them. Only its
+    /// start is read.
     pub fn check_key_file(&self, path: &Path, inputs: Option<&Encrypted>) -> Result<()> {
         let list =
             disk::open(path).and_then(|mut reader| self.read_key_list(&mut reader)).map_err(|e| e.about(path))?;

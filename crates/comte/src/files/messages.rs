@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use comte_ckks::Level;
 use comte_ckks::keys::KeySetId;
@@ -12,7 +13,7 @@ use comte_ckks::keys::KeySetId;
 use super::ciphertexts::Form;
 use super::encrypted::Outline;
 use super::stream::{unreadable, unwritable};
-use super::{Checksum, Preamble, Reader, Record, Stored, disk};
+use super::{Checksum, Preamble, Reader, Record, disk};
 use crate::ckks::EvaluationKeys;
 use crate::{ClientSpec, Encrypted, Error, ErrorKind, Result};
 
@@ -66,18 +67,20 @@ pub(super) fn hexadecimal(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Not part of the public interface: the most that each of a program's messages can take.
-#[doc(hidden)]
+/// The most that each of a program's files can take, so that a server or a client can refuse a longer one unread.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MessageBytes {
+    /// One client's keys.
     pub keys: u64,
+    /// The inputs of one run, in one file or in several.
     pub inputs: u64,
+    /// The results of one run.
     pub results: u64,
 }
 
-/// Not part of the public interface: for the command's server and for its client.
-#[doc(hidden)]
 impl ClientSpec {
+    /// The most that its keys, inputs and results can take as files.
     pub fn message_bytes(&self) -> MessageBytes {
         let sample = |levels: Vec<Level>, labels| {
             let forms = levels.into_iter().map(|level| Form { level, seeded: false }).collect();
@@ -86,38 +89,40 @@ impl ClientSpec {
         };
         let bytes = |preamble: Preamble| preamble.header.file_bytes() + SLACK_BYTES;
         let [inputs, results] = self.inner.ciphertext_levels();
-        let inputs = bytes(sample(inputs, self.input_labels().into()));
         let results = bytes(sample(results, self.result_labels()));
+        // Each input may come in a file of its own, and one that is carried comes with the results that hold it.
+        let further_files =
+            self.inner.inputs.len().saturating_sub(1) as u64 * bytes(sample(Vec::new(), Arc::default()));
+        let carried = if self.result_labels().is_empty() { 0 } else { results };
+        let inputs = bytes(sample(inputs, self.input_labels().into())) + further_files + carried;
         let master_keys = self.master_key_specs().unwrap_or_default();
         let keys = bytes(self.key_list(&self.inner.keys).preamble()).max(bytes(self.key_list(&master_keys).preamble()));
         MessageBytes { keys, inputs, results }
     }
 
-    /// Checks one sample's inputs.
-    pub fn receive_inputs(&self, bytes: &[u8]) -> Result<Encrypted> {
-        let inputs = Encrypted::from_bytes(bytes)?;
-        self.check_inputs(&inputs).map(|()| inputs)
-    }
-
-    /// Checks that they are this program's inputs.
+    /// Checks that they are inputs of this program. That takes no keys and no device.
     pub fn check_inputs(&self, inputs: &Encrypted) -> Result<()> {
         self.check_part(inputs)
     }
 
-    /// Checks every key of a file of `length` bytes, copying it to `sink` on the way.
+    /// Checks a file of the program's keys as it streams in, copies it to `sink`, and returns its id.
+    ///
+    /// The file must have `length` bytes. One key is held at a time. After an error, discard what `sink` has received.
     pub fn receive_keys(&self, source: impl Read + Send, length: u64, sink: &mut (dyn Write + Send)) -> Result<KeyId> {
         let mut reader = Reader::start(Copied { source, sink }, Some(length))?;
         self.read_key_list(&mut reader)?.keys(&mut reader).try_for_each(|key| key.map(drop))?;
         Ok(KeyId::of(&reader))
     }
 
-    /// The id and the length of these keys' file, if they are the program's.
+    /// Not part of the public interface: the id and the length of these keys' file, if they are the program's.
+    #[doc(hidden)]
     pub fn identify_keys(&self, keys: &EvaluationKeys) -> Result<(KeyId, u64)> {
         self.check_keys(&keys.0.parameters, &keys.specs())?;
         keys.identify()
     }
 
-    /// The same for a file, of which only the ends are read.
+    /// Not part of the public interface: the same for a file, of which only the ends are read.
+    #[doc(hidden)]
     pub fn identify_key_file(&self, path: &Path) -> Result<(KeyId, u64)> {
         let identify = || {
             self.read_key_list(&mut disk::open(path)?)?;

@@ -62,6 +62,15 @@ impl ClientSpec {
         self.encrypt_part(inputs, |slots, level| key.0.encrypt(slots, level))
     }
 
+    /// Not part of the public interface: refuses what [`Client::encrypt_named`] would, with no key.
+    #[doc(hidden)]
+    pub fn check_named(&self, inputs: &[(&str, Array)]) -> Result<()> {
+        for (name, array) in inputs {
+            self.inner.encode_input(self.inner.input_named(name)?, &array.0)?;
+        }
+        Ok(())
+    }
+
     fn encrypt_part(
         &self,
         inputs: &[(&str, Array)],

@@ -1,88 +1,28 @@
 //! A client for `comte serve`.
 
+mod data;
+mod link;
+mod options;
 mod proxy;
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use ureq::http::{Response, StatusCode, Uri};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
-use ureq::{Agent, Body, RequestBuilder, SendBody};
+use ureq::http::{Response, StatusCode};
+use ureq::{Body, RequestBuilder, SendBody};
 
-use self::proxy::Route;
+use self::link::{Exchanged, Link};
+pub use self::options::RemoteOptions;
 use crate::ckks::EvaluationKeys;
-use crate::{ClientSpec, Encrypted, Error, ErrorKind, KeyId, LoadOptions, Result, Stored};
+use crate::{ClientSpec, Encrypted, Error, ErrorKind, KeyId, LoadOptions, MessageBytes, Result, Stored};
 
-const CONNECTING: Duration = Duration::from_secs(30);
-/// The pauses between tries at a busy server double from the first to the second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
-
-/// How to reach a server, and what to accept from it.
-#[derive(Clone)]
-#[must_use]
-pub struct RemoteOptions {
-    token: Option<String>,
-    ca_certificates: Option<Vec<u8>>,
-    timeout: Duration,
-    allow_insecure: bool,
-    max_client_spec_bytes: u64,
-    max_key_bytes: u64,
-}
-
-impl Default for RemoteOptions {
-    fn default() -> Self {
-        Self {
-            token: None,
-            ca_certificates: None,
-            timeout: Duration::from_secs(3600),
-            allow_insecure: false,
-            max_client_spec_bytes: 256 << 20,
-            max_key_bytes: 16 << 30,
-        }
-    }
-}
-
-impl RemoteOptions {
-    /// No token, the public certificate authorities, and secure parameters only.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The server's bearer token.
-    pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
-    }
-
-    /// Trusts these authorities, in PEM, in place of the public ones.
-    pub fn ca_certificates(self, pem: impl Into<Vec<u8>>) -> Self {
-        Self { ca_certificates: Some(pem.into()), ..self }
-    }
-
-    /// The longest that one request may take, and that a busy server is waited for. An hour by default.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(Duration::from_secs(u32::MAX.into())), ..self }
-    }
-
-    /// Accepts parameters without security, under which the server can read the inputs. For tests.
-    pub fn allow_insecure(self) -> Self {
-        Self { allow_insecure: true, ..self }
-    }
-
-    /// The largest client part to download. 256 MiB by default.
-    pub fn max_client_spec_bytes(self, max_client_spec_bytes: u64) -> Self {
-        Self { max_client_spec_bytes, ..self }
-    }
-
-    /// The most that a server may ask for in keys, or in one sample's ciphertexts. 16 GiB by default.
-    pub fn max_key_bytes(self, max_key_bytes: u64) -> Self {
-        Self { max_key_bytes, ..self }
-    }
-}
+/// A version of a model is named by this many bytes from the end of its client part.
+const VERSION_BYTES: usize = 16;
 
 /// A model that `comte serve` runs. It handles no secret key, and any number of threads may share it.
+///
+/// The address is the server's, followed by `/models/NAME` if it has several models. A `Remote` stays with the version
+/// of the model that it first found, so connect again to move to a newer one.
 ///
 /// ```no_run
 /// use comte::{Array, Client, Remote, RemoteOptions};
@@ -97,6 +37,11 @@ impl RemoteOptions {
 pub struct Remote {
     link: Link,
     spec: ClientSpec,
+    sizes: MessageBytes,
+    /// The id of the model's version.
+    version: String,
+    /// The most that stored data may take. It may be another model's, so this one's sizes do not bound it.
+    max_data_bytes: u64,
 }
 
 impl Remote {
@@ -119,7 +64,8 @@ impl Remote {
                 link.error(format!("it asks for {largest} bytes, above the limit of {most}; raise the limit on keys"))
             );
         }
-        Ok(Self { link, spec })
+        let version = bytes[bytes.len() - VERSION_BYTES..].iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(Self { link, spec, sizes, version, max_data_bytes: most })
     }
 
     /// The model's client part.
@@ -127,7 +73,7 @@ impl Remote {
         &self.spec
     }
 
-    /// Gives the server these keys, unless it has them.
+    /// Gives the server these keys, unless it has them. Master keys serve all of its models under the same parameters.
     pub fn upload_keys(&self, keys: &EvaluationKeys) -> Result<KeyId> {
         let (id, length) = self.spec.identify_keys(keys)?;
         self.upload(id, length, |request| {
@@ -152,7 +98,7 @@ impl Remote {
         length: u64,
         send: impl Fn(RequestBuilder<ureq::typestate::WithBody>) -> Exchanged,
     ) -> Result<KeyId> {
-        let (link, url) = (&self.link, self.link.at(&format!("keys/{id}")));
+        let (link, url) = (&self.link, self.at_version(&format!("keys/{id}")));
         if link.exchange(|| link.signed(link.agent.head(&url)).call())?.status() != StatusCode::OK {
             link.accepted(
                 link.exchange(|| send(link.sending(link.agent.put(&url)).header("content-length", length)))?,
@@ -163,142 +109,82 @@ impl Remote {
 
     /// Runs the model on one sample. If the server no longer has the keys, the error's kind is [`ErrorKind::Keys`].
     pub fn run(&self, keys: &KeyId, inputs: &Encrypted) -> Result<Encrypted> {
-        Ok(self.run_timed(keys, inputs)?.0)
+        self.run_with(keys, &[], &[inputs])
+    }
+
+    /// Runs the model on inputs that are stored under these names, together with those that are sent.
+    ///
+    /// Stored inputs stay on the server's device between requests. If one is missing or does not suit the model, the
+    /// error's kind is [`ErrorKind::Input`].
+    pub fn run_with(&self, keys: &KeyId, stored: &[&str], sent: &[&Encrypted]) -> Result<Encrypted> {
+        Ok(self.run_with_timed(keys, stored, sent)?.0)
     }
 
     /// Not part of the public interface: also the seconds that the server says it spent evaluating.
     #[doc(hidden)]
-    pub fn run_timed(&self, keys: &KeyId, inputs: &Encrypted) -> Result<(Encrypted, Option<f64>)> {
-        let (link, url, bytes) = (&self.link, self.link.at(&format!("keys/{keys}/run")), inputs.to_bytes()?);
-        let response = link.about_keys(link.exchange(|| link.sending(link.agent.post(&url)).send(&bytes))?)?;
+    pub fn run_with_timed(
+        &self,
+        keys: &KeyId,
+        stored: &[&str],
+        sent: &[&Encrypted],
+    ) -> Result<(Encrypted, Option<f64>)> {
+        self.results(self.request_run(keys, stored, sent, None)?)
+    }
+
+    /// As [`Self::run_with`], but the server stores the results under `name`, in place of whatever had that name.
+    ///
+    /// The name may be one of `stored`, as for a running total. Requests that store under one name take turns, so none
+    /// is lost. If the connection breaks, the results are stored whole or not at all, and the error cannot say which.
+    pub fn run_into(&self, keys: &KeyId, stored: &[&str], sent: &[&Encrypted], name: &str) -> Result<()> {
+        match self.request_run(keys, stored, sent, Some(name))?.status() {
+            StatusCode::NO_CONTENT => Ok(()),
+            _ => Err(self.link.error("it did not store the results; have its operator upgrade Comte".into())),
+        }
+    }
+
+    fn request_run(
+        &self,
+        keys: &KeyId,
+        stored: &[&str],
+        sent: &[&Encrypted],
+        into: Option<&str>,
+    ) -> Result<Response<Body>> {
+        let mut url = self.at_version(&format!("keys/{keys}/run"));
+        for (key, name) in stored.iter().map(|name| ("stored", *name)).chain(into.map(|name| ("into", name))) {
+            url += &format!("&{key}={}", data::encoded(name)?);
+        }
+        let mut bytes = Vec::new();
+        sent.iter().try_for_each(|inputs| inputs.write_to(&mut bytes))?;
+        let link = &self.link;
+        link.found(link.exchange(|| link.sending(link.agent.post(&url)).send(&bytes))?, ErrorKind::Keys)
+    }
+
+    fn results(&self, response: Response<Body>) -> Result<(Encrypted, Option<f64>)> {
         let timing = response.headers().get("server-timing").and_then(|timing| timing.to_str().ok());
         let milliseconds = timing.and_then(|timing| timing.strip_prefix("evaluation;dur=")?.parse::<f64>().ok());
-        let bytes = link.body(response, self.spec.message_bytes().results, "that is not this model's result")?;
-        let results = Encrypted::from_bytes(&bytes).map_err(|error| error.about_name("the server's answer"))?;
+        let results = self.encrypted(response, self.sizes.results, "that is not this model's result")?;
         Ok((results, milliseconds.map(|milliseconds| milliseconds / 1e3)))
     }
 
-    /// Has the server forget a key set.
+    fn encrypted(&self, response: Response<Body>, most: u64, remedy: &str) -> Result<Encrypted> {
+        let bytes = self.link.body(response, most, remedy)?;
+        Encrypted::from_bytes(&bytes).map_err(|error| error.about_name("the server's answer"))
+    }
+
+    /// A route that only this version of the model may answer.
+    fn at_version(&self, route: &str) -> String {
+        format!("{}?version={}", self.link.at(route), self.version)
+    }
+
+    /// Has the server forget a key set, and all the data that is stored under it.
     pub fn delete_keys(&self, keys: &KeyId) -> Result<()> {
         let (link, url) = (&self.link, self.link.at(&format!("keys/{keys}")));
-        link.about_keys(link.exchange(|| link.signed(link.agent.delete(&url)).call())?).map(drop)
+        link.found(link.exchange(|| link.signed(link.agent.delete(&url)).call())?, ErrorKind::Keys).map(drop)
     }
 }
 
 impl std::fmt::Debug for Remote {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_tuple("Remote").field(&self.link.url).finish()
-    }
-}
-
-type Exchanged = std::result::Result<Response<Body>, ureq::Error>;
-
-/// HTTP with one server.
-struct Link {
-    agent: Agent,
-    url: String,
-    route: Route,
-    token: Option<String>,
-    timeout: Duration,
-}
-
-impl Link {
-    fn new(url: &str, options: &RemoteOptions) -> Result<Self> {
-        let refuse = |message: &str| Error::new(ErrorKind::Input, message);
-        let usable = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['?', '#', '@']);
-        let uri = url.parse().ok().filter(usable);
-        let uri =
-            uri.ok_or_else(|| refuse("that is not a server's address; give one such as http://127.0.0.1:8417"))?;
-        if options.token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(refuse("the token has spaces or characters outside ASCII; give the server's token alone"));
-        }
-        let route = Route::to(&uri, |name| std::env::var(name).ok());
-        // A redirection could take keys and inputs anywhere.
-        let config = Agent::config_builder()
-            .proxy(route.proxy())
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECTING))
-            .timeout_global(Some(options.timeout));
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, and all but the token is encrypted already")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
-        if let Some(pem) = &options.ca_certificates {
-            let certificate = |item| if let Ok(PemItem::Certificate(found)) = item { Some(found) } else { None };
-            let certificates: Vec<_> = ureq::tls::parse_pem(pem).filter_map(certificate).collect();
-            if certificates.is_empty() {
-                return Err(refuse("the authorities hold no certificate; give them in PEM"));
-            }
-            tls = tls.root_certs(RootCerts::new_with_certs(&certificates));
-        }
-        let (agent, url) = (config.tls_config(tls.build()).build().into(), url.trim_end_matches('/').to_owned());
-        Ok(Self { agent, url, route, token: options.token.clone(), timeout: options.timeout })
-    }
-
-    fn at(&self, route: &str) -> String {
-        format!("{}/v1/{route}", self.url)
-    }
-
-    fn signed<T>(&self, request: RequestBuilder<T>) -> RequestBuilder<T> {
-        self.token.iter().fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
-    }
-
-    /// The server can refuse the body before it is sent.
-    fn sending<T>(&self, request: RequestBuilder<T>) -> RequestBuilder<T> {
-        self.signed(request).header("content-type", "application/octet-stream").header("expect", "100-continue")
-    }
-
-    /// Sends a request until the server has room for it.
-    fn exchange(&self, send: impl Fn() -> Exchanged) -> Result<Response<Body>> {
-        let (start, mut pause) = (Instant::now(), PAUSES[0]);
-        loop {
-            let response = send().map_err(|error| self.broken(error))?;
-            if response.status() != StatusCode::TOO_MANY_REQUESTS || start.elapsed() + pause > self.timeout {
-                return Ok(response);
-            }
-            std::thread::sleep(pause);
-            pause = (2 * pause).min(PAUSES[1]);
-        }
-    }
-
-    fn accepted(&self, response: Response<Body>) -> Result<Response<Body>> {
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let mut text = Vec::new();
-        if response.body().mime_type() == Some("text/plain") {
-            let _ = response.into_body().into_reader().take(400).read_to_end(&mut text);
-        }
-        let text = String::from_utf8_lossy(&text);
-        let reason = text.lines().next().unwrap_or("check the address, and any proxy on the way");
-        Err(self.error(format!("it answered {status}: {reason}")))
-    }
-
-    fn about_keys(&self, response: Response<Body>) -> Result<Response<Body>> {
-        let kind = if response.status() == StatusCode::NOT_FOUND { ErrorKind::Keys } else { ErrorKind::Remote };
-        self.accepted(response).map_err(|error| Error::new(kind, error.to_string()))
-    }
-
-    fn body(&self, response: Response<Body>, most: u64, remedy: &str) -> Result<Vec<u8>> {
-        let (declared, mut bytes) = (response.body().content_length().unwrap_or(0), Vec::new());
-        if declared <= most {
-            let mut reader = response.into_body().into_reader().take(most.saturating_add(1));
-            reader.read_to_end(&mut bytes).map_err(|error| self.broken(error))?;
-        }
-        if declared.max(bytes.len() as u64) > most {
-            return Err(self.error(format!("it sent more than {most} bytes; {remedy}")));
-        }
-        Ok(bytes)
-    }
-
-    fn broken(&self, error: impl std::fmt::Display) -> Error {
-        self.error(format!(
-            "the exchange failed ({error}); check the address, that the server is running, and any certificate"
-        ))
-    }
-
-    fn error(&self, message: String) -> Error {
-        Error::new(ErrorKind::Remote, message).about_name(format_args!("{}{}", self.url, self.route))
     }
 }

@@ -5,10 +5,11 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use comte::{Client, ErrorKind, KeyId, Options, Remote};
+use comte::{ErrorKind, Options};
 
 use super::running::Running;
-use super::{Place, assert_close, contains, demo, expected, sample, secret_part};
+use super::visitor::Visitor;
+use super::{Place, WEIGHT, assert_close, contains, demo, sample, secret_part};
 
 /// Passes connections on to a server, and records all that goes to it.
 fn relay(server: &Running) -> (String, Arc<Mutex<Vec<u8>>>) {
@@ -128,13 +129,6 @@ fn an_error_names_the_proxy_that_was_asked() {
     place.fails_after(&setup, "query http://models.invalid input.csv --keys keys", &words);
 }
 
-fn check_request(remote: &Remote, client: &Client, keys: &KeyId, seed: u64) {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let x = std::array::from_fn(|_| 2.0 * random.f64() - 1.0);
-    let results = remote.run(keys, &client.encrypt(&sample(x)).unwrap()).unwrap();
-    assert_close(client.decrypt(&results).unwrap()[0].data(), &expected(x), 1e-3);
-}
-
 #[test]
 fn sixteen_clients_get_a_thousand_right_answers_in_flat_memory_and_are_remembered_after_a_kill() {
     let place = Place::with_model(Options::new().insecure_ring(10));
@@ -142,17 +136,13 @@ fn sixteen_clients_get_a_thousand_right_answers_in_flat_memory_and_are_remembere
     // Room for five sets and six requests, so that sets are evicted and requests turned away.
     let options = format!("--queue 6 --key-memory {}", 5 * 2 * spec.key_bytes());
     let server = Running::start(&place, &options);
-    let join = || {
-        let (remote, client) = (server.remote(), Client::new(&spec).unwrap());
-        let keys = remote.upload_keys(&client.evaluation_keys().unwrap()).unwrap();
-        (remote, client, keys)
-    };
+    let join = || Visitor::join(server.remote());
     let clients = thread::scope(|scope| [(); 16].map(|()| scope.spawn(join)).map(|client| client.join().unwrap()));
     let resident_kib_after = |rounds: std::ops::Range<u64>| {
         thread::scope(|scope| {
-            for ((remote, client, keys), index) in clients.iter().zip(0..) {
+            for (client, index) in clients.iter().zip(0..) {
                 let rounds = rounds.clone();
-                scope.spawn(move || rounds.for_each(|round| check_request(remote, client, keys, 16 * round + index)));
+                scope.spawn(move || rounds.for_each(|round| client.check(WEIGHT, 16 * round + index)));
             }
         });
         let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &server.child.id().to_string()]).output();
@@ -167,9 +157,9 @@ fn sixteen_clients_get_a_thousand_right_answers_in_flat_memory_and_are_remembere
 
     drop(server);
     let server = Running::start(&place, &options);
-    let remote = server.remote();
-    clients.iter().for_each(|(_, client, keys)| check_request(&remote, client, keys, 0));
-    let ((_, first, first_keys), (_, _, second_keys)) = (&clients[0], &clients[1]);
+    let clients = clients.map(|client| Visitor { remote: server.remote(), ..client });
+    clients.iter().for_each(|client| client.check(WEIGHT, 0));
+    let (Visitor { remote, client: first, keys: first_keys }, second_keys) = (&clients[0], &clients[1].keys);
     let inputs = first.encrypt(&sample([0.0; 4])).unwrap();
     assert!(remote.run(second_keys, &inputs).unwrap_err().to_string().contains("the keys differ"));
     remote.delete_keys(first_keys).unwrap();

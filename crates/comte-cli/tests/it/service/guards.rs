@@ -7,7 +7,7 @@ use std::time::Duration;
 use comte::KeyId;
 
 use super::Place;
-use super::running::{Running, answer, eventually};
+use super::running::{Running, answer, assert_answer, eventually};
 
 /// Makes keys in a folder. Returns their route and their file.
 fn keys(place: &Place, folder: &str) -> (String, Vec<u8>) {
@@ -20,11 +20,6 @@ fn keys(place: &Place, folder: &str) -> (String, Vec<u8>) {
 fn one_input(place: &Place, folder: &str) -> Vec<u8> {
     place.succeeds(&format!("encrypt model.client input.csv --limit 1 --key {folder}/secret.key -o input.ct"));
     place.read("input.ct")
-}
-
-#[track_caller]
-fn assert_answer((status, text): (u16, String), expected: u16, words: &str) {
-    assert!(status == expected && text.contains(words), "{status}: {text}");
 }
 
 #[test]
@@ -82,11 +77,27 @@ fn bad_uploads_and_requests_replace_nothing_and_leave_nothing() {
     assert_answer(server.send(&format!("POST {theirs}/run"), &input), 404, "upload them");
     assert_answer(server.send(&run, &input[..input.len() - 1]), 400, "truncated");
     assert_eq!(server.offer(&run, 3 * input.len() + 4096).0, 413);
-    // A stored file that has decayed is asked for again.
-    place.write(&format!("model.store/{}", stored[1]), &my_keys[..9000]);
-    assert_eq!([server.send(&run, &input).0, put(&mine, &my_keys).0], [404, 201]);
     assert_answer(server.send(&run, &input), 200, "server-timing: evaluation;dur=");
     assert!(!server.ask("GET /metrics", "").1.contains(&mine[9..17]));
+}
+
+#[test]
+fn a_stored_key_file_that_is_damaged_or_holds_other_keys_is_repaired_by_the_next_upload() {
+    let place = Place::small();
+    let ((route, file), (_, other_file), input) = (keys(&place, "a"), keys(&place, "b"), one_input(&place, "a"));
+    let (put, run) = (format!("PUT {route}"), format!("POST {route}/run"));
+    let stored = format!("model.store/{}.keys", route.rsplit('/').next().unwrap());
+    let flipped = [&file[..5000], b"flip", &file[5004..]].concat();
+    // There is no room for a second copy.
+    let server = Running::start(&place, &format!("--max-stored {}", file.len() + 4096));
+    for damaged in [&other_file, &flipped] {
+        place.write(&stored, damaged);
+        assert_answer(server.send(&run, &input), 404, "upload them");
+        assert_eq!([server.ask(&format!("HEAD {route}"), "").0, server.send(&put, &file).0], [404, 201]);
+    }
+    place.write(&stored, &flipped);
+    assert_eq!([server.send(&put, &file).0, server.send(&run, &input).0], [200, 200]);
+    assert!(server.log().contains("model.store/ID.keys: it is damaged") && !server.log().contains(&route[9..17]));
 }
 
 /// A proxy does this, and so does a client without `Expect: 100-continue`.
@@ -104,7 +115,7 @@ fn a_client_that_sends_its_whole_body_before_it_reads_still_gets_the_refusal() {
 fn a_full_disk_or_a_kill_in_the_middle_of_an_upload_leaves_nothing() {
     let place = Place::small();
     let (route, file) = keys(&place, "keys");
-    let server = Running::start_after(&place, "ulimit -f 8; trap '' XFSZ", "");
+    let server = Running::start_after(&place, "ulimit -f 8; trap '' XFSZ", "model.comte");
     assert_eq!([server.send(&format!("PUT {route}"), &file).0, server.ask("GET /health", "").0], [507, 200]);
     let (_, mut upload) = server.offer(&format!("PUT {route}"), file.len());
     upload.write_all(&file[..2000]).unwrap();

@@ -3,14 +3,24 @@
 
 mod by_files;
 mod by_http;
+mod clients;
+mod data;
+mod description;
+mod devices;
 mod guards;
 mod kept;
+mod models;
+mod parts;
 mod running;
+mod visitor;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use comte::{Array, Options, Program, Stored, Trace};
+
+/// That of `model.comte`.
+const WEIGHT: f64 = 3.0;
 
 /// A folder to run the command in.
 struct Place(tempfile::TempDir);
@@ -22,7 +32,7 @@ impl Place {
 
     /// With `model.comte`, `model.client` and two samples in `input.csv`.
     fn with_model(options: Options) -> Self {
-        let (place, program) = (Self::new(), program(3.0, options));
+        let (place, program) = (Self::new(), program(WEIGHT, options));
         program.save(place.at("model.comte")).unwrap();
         program.client_spec().save(place.at("model.client")).unwrap();
         place.write("input.csv", "a,b,c,d\n0.5,-0.25,1,0\n-1,0.75,0.5,0.125\n");
@@ -32,6 +42,11 @@ impl Place {
     /// The same on a tiny ring.
     fn small() -> Self {
         Self::with_model(Options::new().insecure_ring(8))
+    }
+
+    /// Writes or replaces a model on a tiny ring.
+    fn compile(&self, name: &str, weight: f64) {
+        program(weight, Options::new().insecure_ring(8)).save(self.at(name)).unwrap();
     }
 
     fn at(&self, name: &str) -> PathBuf {
@@ -96,7 +111,7 @@ impl Place {
     #[track_caller]
     fn assert_right_results(&self, name: &str) {
         let samples = [[0.5, -0.25, 1.0, 0.0], [-1.0, 0.75, 0.5, 0.125]];
-        assert_close(&self.json(name).concat(), samples.map(expected).as_flattened(), 1e-3);
+        assert_close(&self.json(name).concat(), samples.map(|x| expected(WEIGHT, x)).as_flattened(), 1e-3);
     }
 }
 
@@ -107,8 +122,8 @@ fn program(weight: f64, options: Options) -> Program {
     trace.finish(&[("y", &(&x * &x.roll(0, -1) + &x * weight))]).unwrap().compile(&options).unwrap()
 }
 
-fn expected(x: [f64; 4]) -> [f64; 4] {
-    std::array::from_fn(|index| x[index] * x[(index + 1) % 4] + 3.0 * x[index])
+fn expected(weight: f64, x: [f64; 4]) -> [f64; 4] {
+    std::array::from_fn(|index| x[index] * x[(index + 1) % 4] + weight * x[index])
 }
 
 fn sample(x: [f64; 4]) -> [Array; 1] {

@@ -2,39 +2,72 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::ops::Deref;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use comte::{Remote, RemoteOptions};
+use tempfile::NamedTempFile;
 
-use super::Place;
+use super::{Place, description};
 
-/// It is killed when dropped.
+/// It is killed when dropped, and every answer in its log is then held to the OpenAPI description.
 pub struct Running {
     pub child: Child,
+    http: Http,
+    log: NamedTempFile,
+}
+
+/// A server's address, and requests to it.
+pub struct Http {
     pub address: String,
 }
 
 impl Running {
     pub fn start(place: &Place, options: &str) -> Self {
-        Self::start_after(place, "", options)
+        Self::start_after(place, "", &format!("model.comte {options}"))
     }
 
-    pub fn start_after(place: &Place, setup: &str, options: &str) -> Self {
-        let arguments = format!("serve model.comte --listen 127.0.0.1:0 --device cpu --threads 1 {options}");
-        let mut child = place.command(setup, &arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
-        let address =
-            line.expect("the server starts").unwrap().strip_prefix("listening on http://").unwrap().to_owned();
-        Self { child, address }
+    pub fn start_after(place: &Place, setup: &str, arguments: &str) -> Self {
+        let mut command =
+            place.command(setup, &format!("serve --listen 127.0.0.1:0 --device cpu --threads 1 {arguments}"));
+        let log = NamedTempFile::new().unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        let Some(line) = BufReader::new(child.stdout.take().unwrap()).lines().next() else {
+            panic!("the server ended with {:?}: {:?}", child.wait(), std::fs::read_to_string(&log));
+        };
+        let address = line.unwrap().strip_prefix("listening on http://").unwrap().to_owned();
+        Self { child, http: Http { address }, log }
     }
 
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into()
+    }
+}
+
+impl Deref for Running {
+    type Target = Http;
+
+    fn deref(&self) -> &Http {
+        &self.http
+    }
+}
+
+impl Http {
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
     pub fn remote(&self) -> Remote {
-        Remote::connect(&self.url(), &RemoteOptions::new().allow_insecure()).unwrap()
+        self.remote_at("", RemoteOptions::new()).unwrap()
+    }
+
+    pub fn remote_at(&self, path: &str, options: RemoteOptions) -> comte::Result<Remote> {
+        Remote::connect(&(self.url() + path), &options.allow_insecure())
+    }
+
+    pub fn json(&self, request: &str) -> serde_json::Value {
+        serde_json::from_str(self.ask(request, "").1.split_once("\r\n\r\n").unwrap().1).unwrap()
     }
 
     pub fn connect(&self) -> TcpStream {
@@ -53,7 +86,11 @@ impl Running {
 
     /// Starts a request with a body, and returns the status with which the server asks for that or refuses it.
     pub fn offer(&self, request: &str, length: usize) -> (u16, TcpStream) {
-        let mut stream = self.begin(request, &format!("Content-Length: {length}\r\nExpect: 100-continue\r\n"));
+        self.offer_with(request, length, "")
+    }
+
+    pub fn offer_with(&self, request: &str, length: usize, headers: &str) -> (u16, TcpStream) {
+        let mut stream = self.begin(request, &format!("Content-Length: {length}\r\nExpect: 100-continue\r\n{headers}"));
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             let mut byte = [0];
@@ -85,6 +122,9 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         _ = (self.child.kill(), self.child.wait());
+        if !std::thread::panicking() {
+            description::assert_answers_are_described(&self.log());
+        }
     }
 }
 
@@ -106,4 +146,9 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60));
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+#[track_caller]
+pub fn assert_answer((status, text): (u16, String), expected: u16, words: &str) {
+    assert!(status == expected && text.contains(words), "{status}: {text}");
 }

@@ -1,7 +1,7 @@
 //! Accepts connections, drops those that stall, and stops cleanly.
 
 use std::io;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,36 +11,81 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 
-use crate::show;
+use crate::{Service, routes};
 
 /// After a failure to accept, such as for want of file handles.
 const PAUSE: Duration = Duration::from_millis(100);
 /// How long a finished connection waits for its client to close it.
 const LINGER: Duration = Duration::from_secs(5);
+/// How often the service does its work between requests.
+const TENDING: Duration = Duration::from_secs(1);
+/// How long a stopped server waits for work whose client has left.
+const LAST_WORK: Duration = Duration::from_secs(5);
 
-/// Serves until a signal, then until the requests under way are answered or a second signal comes.
-pub fn serve(listener: std::net::TcpListener, router: Router, most: usize, timeout: Duration) -> io::Result<()> {
-    // One thread only moves bytes. Checking, storing and evaluating have threads of their own.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(async {
+/// An upload holds a thread for as long as it lasts. These are left for the devices, even if every connection has one.
+const SPARE_THREADS: usize = 256;
+
+/// A service at an address. Connections wait until it is run.
+pub struct Listening {
+    service: Arc<Service>,
+    listener: TcpListener,
+    runtime: Runtime,
+}
+
+impl Listening {
+    /// Takes over a bound socket.
+    pub fn new(service: Arc<Service>, listener: std::net::TcpListener) -> io::Result<Self> {
+        // One thread only moves bytes. Checking, storing and evaluating have threads of their own.
+        let threads = service.settings.max_connections.get() + SPARE_THREADS;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().max_blocking_threads(threads).enable_all().build()?;
         listener.set_nonblocking(true)?;
-        let (listener, mut signals) = (TcpListener::from_std(listener)?, Signals::new()?);
-        show::line(format!("listening on http://{}", listener.local_addr()?))?;
-        let open = GracefulShutdown::new();
-        tokio::select! {
-            () = accept(listener, router, &open, most, timeout) => {}
-            () = signals.next() => show::note("stopping once the requests under way are answered"),
-        }
-        tokio::select! {
-            () = open.shutdown() => Ok(()),
-            () = signals.next() => Err(io::Error::other("it was stopped with requests under way")),
-        }
-    });
-    runtime.shutdown_timeout(Duration::from_secs(5));
-    served
+        let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+        Ok(Self { service, listener, runtime })
+    }
+
+    /// Serves until SIGINT or SIGTERM, and then until the requests under way are answered or a second signal comes.
+    /// `announce` is called once a signal would be handled in that way.
+    pub fn run_until_signal(self, announce: impl FnOnce(SocketAddr) -> io::Result<()>) -> io::Result<()> {
+        let Self { service, listener, runtime } = self;
+        let served = runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            announce(listener.local_addr()?)?;
+            let open = GracefulShutdown::new();
+            tokio::select! {
+                () = serve(service, listener, &open) => {}
+                () = signals.next() => tracing::info!("stopping once the requests under way are answered"),
+            }
+            tokio::select! {
+                () = open.shutdown() => Ok(()),
+                () = signals.next() => Err(io::Error::other("it was stopped with requests under way")),
+            }
+        });
+        runtime.shutdown_timeout(LAST_WORK);
+        served
+    }
+
+    /// Serves for as long as the process lives, and leaves its signals alone.
+    pub fn run(self) {
+        self.runtime.block_on(serve(self.service, self.listener, &GracefulShutdown::new()));
+    }
+}
+
+async fn serve(service: Arc<Service>, listener: TcpListener, open: &GracefulShutdown) {
+    let (most, timeout) = (service.settings.max_connections.get(), service.settings.pace.timeout);
+    tokio::join!(accept(listener, routes::router(service.clone()), open, most, timeout), tend(service));
+}
+
+async fn tend(service: Arc<Service>) {
+    loop {
+        tokio::time::sleep(TENDING).await;
+        let service = service.clone();
+        let _ = tokio::task::spawn_blocking(move || service.tend()).await;
+    }
 }
 
 async fn accept(listener: TcpListener, router: Router, open: &GracefulShutdown, most: usize, timeout: Duration) {

@@ -1,6 +1,6 @@
 //! A request's body, no longer than the model needs and no slower than the server allows.
 
-use std::io::{self, Read};
+use std::io::Write;
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,12 @@ use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::runtime::Handle;
 
-use super::routes::Refusal;
+use crate::refusal::{Answer, Refusal};
 
 /// How slowly a client may send: it may fall behind the least rate by the timeout.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pace {
+    /// The longest that a connection may stall.
     pub timeout: Duration,
     /// In bytes a second.
     pub least_rate: NonZeroU64,
@@ -30,7 +31,7 @@ pub struct Incoming {
 
 impl Incoming {
     /// Judges a body by its declared length, before any of it is asked for.
-    pub fn new(body: Body, most: u64, pace: Pace) -> Result<Self, Refusal> {
+    pub fn new(body: Body, most: u64, pace: Pace) -> Answer<Self> {
         let Some(length) = body.size_hint().exact() else {
             return Err(Refusal::new(StatusCode::LENGTH_REQUIRED, "the body has no length; send Content-Length"));
         };
@@ -43,7 +44,7 @@ impl Incoming {
         Ok(Self { body, length, pace, patience: pace.timeout })
     }
 
-    async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+    async fn next(&mut self) -> Answer<Option<Bytes>> {
         let start = Instant::now();
         let slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; send it again");
         let broken = |_| Refusal::new(StatusCode::BAD_REQUEST, "the body broke off; send it again");
@@ -56,47 +57,22 @@ impl Incoming {
         Ok(Some(bytes))
     }
 
-    pub async fn collect(mut self) -> Result<Vec<u8>, Refusal> {
+    pub async fn collect(mut self) -> Answer<Vec<u8>> {
         let mut all = Vec::with_capacity(self.length as usize);
         while let Some(bytes) = self.next().await? {
             all.extend_from_slice(&bytes);
         }
         Ok(all)
     }
-}
 
-/// A body, for a thread that may block.
-pub struct Blocking {
-    incoming: Incoming,
-    runtime: Handle,
-    unread: Bytes,
-    failure: Option<Refusal>,
-}
-
-impl Blocking {
-    pub fn new(incoming: Incoming) -> Self {
-        Self { incoming, runtime: Handle::current(), unread: Bytes::new(), failure: None }
-    }
-
-    /// Reads what is left, as a client that is still sending would miss the answer. Fails if the transfer did.
-    pub fn finish(mut self) -> Result<(), Refusal> {
-        let _ = io::copy(&mut self, &mut io::sink());
-        self.failure.map_or(Ok(()), Err)
-    }
-}
-
-impl Read for Blocking {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.unread.is_empty() && self.failure.is_none() {
-            match self.runtime.block_on(self.incoming.next()) {
-                Ok(Some(bytes)) => self.unread = bytes,
-                Ok(None) => return Ok(0),
-                Err(failure) => self.failure = Some(failure),
-            }
+    /// Copies it to a file, on a thread that may block.
+    pub fn save(mut self, mut file: impl Write) -> Answer<()> {
+        let runtime = Handle::current();
+        let mut written = Ok(());
+        // After a failure the rest is still read, as a client that is sending would miss the answer.
+        while let Some(bytes) = runtime.block_on(self.next())? {
+            written = written.and_then(|()| file.write_all(&bytes));
         }
-        if self.failure.is_some() {
-            return Err(io::ErrorKind::ConnectionAborted.into());
-        }
-        (&self.unread.split_to(buffer.len().min(self.unread.len()))[..]).read(buffer)
+        written.map_err(Refusal::cannot_store)
     }
 }

@@ -1,0 +1,75 @@
+//! A request to evaluate, and what can come of it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use comte::{Encrypted, ErrorKind};
+
+use super::resident::Source;
+use crate::models::Version;
+use crate::refusal::Refusal;
+use crate::store::KeySet;
+
+pub struct Job {
+    pub version: Arc<Version>,
+    pub set: KeySet,
+    /// The names of the inputs that are stored.
+    pub stored: Vec<String>,
+    /// The inputs that came with the request.
+    pub sent: Vec<Encrypted>,
+}
+
+pub struct Evaluated {
+    pub results: Encrypted,
+    /// In a batch, its share of the time.
+    pub time: Duration,
+}
+
+/// Why an attempt at a job came to nothing.
+pub enum Setback {
+    Refused(Refusal),
+    /// What it needs does not fit the budget beside what the device's other request holds.
+    Crowded,
+    OutOfMemory(comte::Error),
+    Device(comte::Error),
+}
+
+impl Job {
+    pub fn source(&self, file: PathBuf) -> Source {
+        Source { version: self.version.id.clone(), file }
+    }
+
+    pub fn needs(&self, source: &Source) -> bool {
+        let mut files = self.stored.iter().map(|name| self.set.data_file(name)).chain([self.set.key_file()]);
+        source.version == self.version.id && files.any(|file| file == source.file)
+    }
+}
+
+impl From<comte::Error> for Setback {
+    fn from(error: comte::Error) -> Self {
+        match error.kind() {
+            ErrorKind::OutOfMemory => Self::OutOfMemory(error),
+            ErrorKind::Device => Self::Device(error),
+            ErrorKind::Keys => Self::Refused(Refusal::other_keys()),
+            _ => Self::Refused(error.into()),
+        }
+    }
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Setback> for Refusal {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Refused(refusal) => refusal,
+            Setback::Crowded => Self::failure(StatusCode::SERVICE_UNAVAILABLE, "--key-memory leaves no room"),
+            Setback::OutOfMemory(error) | Setback::Device(error) => error.into(),
+        }
+    }
+}
