@@ -14,7 +14,7 @@ from ._errors import InputError
 from ._insecure import warn_if_insecure
 from ._ports import results
 from ._program import ClientSpec, Encrypted, Program, encrypted
-from ._waiting import wait_for
+from ._waiting import Repeated, wait_for
 from .ckks import EvaluationKeys, SecretKey
 from .ckks._keys import Flooding, evaluation_keys, flooding, refuse_pickle
 
@@ -145,6 +145,7 @@ class Server:
         self._handle = wait_for("preparing", lambda job: _native.Server(compiled, source, self._device._handle, job))
         self._kept: list[Resident] = []
         self._keeping = threading.Lock()
+        self._runs = Repeated("running")
 
     @property
     def device(self) -> Device:
@@ -158,7 +159,7 @@ class Server:
         back, and what `keep` returned. An input that none of them holds is taken from those that are kept.
         """
         parts = [part._handle if isinstance(part, Resident) else encrypted(part) for part in (inputs, *more)]
-        return Encrypted._of(wait_for("running", lambda job: self._handle.run(parts, job)))
+        return Encrypted._of(self._runs.wait_for(lambda job: self._handle.run(parts, job)))
 
     def keep(self, inputs: Encrypted) -> Resident:
         """Holds inputs on the device, for every later run that does not give them itself.

@@ -1,5 +1,6 @@
 """Long calls. Each runs on a thread of its own, so that the main thread can show progress and hear Ctrl-C."""
 
+import math
 import sys
 import threading
 import time
@@ -58,3 +59,20 @@ def wait_for(label: str, call: Callable[[_native.Job], T]) -> T:
         if width:
             print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
     return outcome.result()
+
+
+class Repeated:
+    """A call that takes about as long each time.
+
+    Handing it to another thread and back costs up to a millisecond. So once it has proved too brief for progress or
+    Ctrl-C to matter, its caller's own thread makes it.
+    """
+
+    def __init__(self, label: str) -> None:
+        self._label, self._last_seconds = label, math.inf
+
+    def wait_for(self, call: Callable[[_native.Job], T]) -> T:
+        start = time.monotonic()
+        result = call(_native.Job()) if self._last_seconds < _REFRESH_SECONDS else wait_for(self._label, call)
+        self._last_seconds = time.monotonic() - start
+        return result

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import types
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_other_threads_run_during_a_call_and_can_stop_it(slow):
 
     threading.Thread(target=stop_midway, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        server._handle.run(inputs._handle, job)
+        server._handle.run([inputs._handle], job)
     assert 0 < job.progress()[0] < job.progress()[1]
 
 
@@ -53,7 +54,8 @@ def end_abandoned_work():
             thread.join()
 
 
-def test_ctrl_c_stops_a_run_and_leaves_the_server_usable(slow, jobs):
+def test_ctrl_c_stops_a_run_and_leaves_the_server_usable(slow, jobs, monkeypatch):
+    monkeypatch.setattr(_waiting, "_REFRESH_SECONDS", 0.001)
     _, client, server = slow
     inputs = client.encrypt([1] * 4)
 
@@ -99,6 +101,18 @@ def test_progress_is_shown_when_asked_for_and_then_wiped(slow, capsys, monkeypat
         comte.show_progress(None)
     shown = capsys.readouterr().err
     assert "\rrunning: " in shown and " %, " in shown and shown.endswith(" \r")
+
+
+def test_a_repeated_call_stays_on_the_main_thread_only_while_it_is_brief(monkeypatch):
+    clock, repeated = types.SimpleNamespace(now=0.0), _waiting.Repeated("running")
+    monkeypatch.setattr(_waiting, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+
+    def is_on_the_main_thread(seconds):
+        clock.now += seconds
+        return threading.current_thread() is threading.main_thread()
+
+    places = [repeated.wait_for(lambda _, s=seconds: is_on_the_main_thread(s)) for seconds in (0.05, 0.05, 0.5, 0.05)]
+    assert places == [False, True, True, False]
 
 
 def test_a_forked_process_gets_an_error_instead_of_hanging():

@@ -60,7 +60,7 @@ impl Ciphertext {
 
     /// Copies it to a device.
     pub fn upload(&self, backend: &dyn Backend) -> Result<Buffer> {
-        Ok(backend.upload(self.words.clone())?)
+        Ok(backend.upload_copy(&self.words)?)
     }
 
     /// The parameters it was made for.

@@ -86,7 +86,11 @@ impl Backend for Cuda {
     }
 
     fn upload(&self, words: Vec<u32>) -> Result<Buffer> {
-        Ok(Buffer::new(self.engine.memory.upload(&words)?, words.len()))
+        self.upload_copy(&words)
+    }
+
+    fn upload_copy(&self, words: &[u32]) -> Result<Buffer> {
+        Ok(Buffer::new(self.engine.memory.upload(words)?, words.len()))
     }
 
     fn download(&self, buffer: &Buffer) -> Result<Vec<u32>> {

@@ -120,6 +120,11 @@ pub(crate) trait Device: Send + Sync {
 
     fn write(&self, address: Address, words: &[u32]) -> Result<()>;
 
+    /// New memory that holds these words, unless there is too little. It need not wait for the queue.
+    fn upload(&self, words: &[u32]) -> Result<Option<Address>> {
+        upload_in_queue(self, words)
+    }
+
     /// Waits for the words.
     fn read(&self, address: Address, words: &mut [u32]) -> Result<()>;
 
@@ -131,4 +136,14 @@ pub(crate) trait Device: Send + Sync {
     fn record(&self, calls: &[Call]) -> Result<Graph>;
 
     fn synchronize(&self) -> Result<()>;
+}
+
+/// The bytes of an allocation for so many words. None is empty.
+pub(crate) fn bytes_for(words: usize) -> u64 {
+    (words as u64).max(1).saturating_mul(4)
+}
+
+pub(crate) fn upload_in_queue(device: &(impl Device + ?Sized), words: &[u32]) -> Result<Option<Address>> {
+    let Some(address) = device.allocate(bytes_for(words.len()))? else { return Ok(None) };
+    device.write(address, words).map(|()| Some(address)).inspect_err(|_| device.free(address))
 }

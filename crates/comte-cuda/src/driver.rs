@@ -73,6 +73,8 @@ bindings!(Driver {
     cuMemGetInfo_v2(*mut usize, *mut usize);
     cuMemAlloc_v2(*mut Address, usize);
     cuMemFree_v2(Address);
+    cuMemHostAlloc(*mut *mut u32, usize, u32);
+    cuMemFreeHost(*mut u32);
     cuMemPoolCreate(*mut Handle, *const PoolProperties);
     cuMemPoolDestroy(Handle);
     cuMemPoolTrimTo(Handle, usize);

@@ -8,7 +8,7 @@ use std::thread;
 use comte_math::Ring;
 use comte_plan::{BackendError, MemoryUse};
 
-use crate::device::{Address, Device, Function};
+use crate::device::{Address, Device, Function, bytes_for};
 use crate::executable::ProfileRow;
 use crate::kernel::Kernel;
 use crate::{Result, lock, twiddles};
@@ -30,10 +30,18 @@ pub(crate) struct Allocation {
 
 impl Memory {
     pub fn allocate(self: &Arc<Self>, words: usize) -> Result<Allocation> {
-        let bytes = (words as u64).max(1).saturating_mul(4);
+        let bytes = bytes_for(words);
+        self.account(bytes, || self.device.allocate(bytes))
+    }
+
+    pub fn upload(self: &Arc<Self>, words: &[u32]) -> Result<Allocation> {
+        self.account(bytes_for(words.len()), || self.device.upload(words))
+    }
+
+    fn account(self: &Arc<Self>, bytes: u64, allocate: impl FnOnce() -> Result<Option<Address>>) -> Result<Allocation> {
         let within_limit = |used: u64| used.checked_add(bytes).filter(|&total| total <= self.limit);
         if self.used.fetch_update(Relaxed, Relaxed, within_limit).is_ok() {
-            let address = self.device.allocate(bytes);
+            let address = allocate();
             if let Ok(Some(address)) = address {
                 return Ok(Allocation { memory: self.clone(), address, bytes });
             }
@@ -42,12 +50,6 @@ impl Memory {
         }
         let (device, free) = (self.device.info().name.clone(), self.usage().free.unwrap_or(0));
         Err(BackendError::OutOfMemory { device, needed: bytes, free })
-    }
-
-    pub fn upload(self: &Arc<Self>, words: &[u32]) -> Result<Allocation> {
-        let allocation = self.allocate(words.len())?;
-        self.device.write(allocation.address, words)?;
-        Ok(allocation)
     }
 
     /// The pool keeps what it has taken unless memory runs out, so the driver's present figure is also its peak.

@@ -1,4 +1,4 @@
-//! A real GPU: kernels and copies, queued on one stream.
+//! A real GPU: kernels and copies, queued on one stream, and large uploads beside it.
 
 use std::ffi::{CString, c_int};
 use std::ptr::null;
@@ -9,9 +9,12 @@ use comte_plan::BackendError;
 use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::context::Context;
-use crate::device::{Address, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors};
+use crate::device::{
+    Address, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors, bytes_for, upload_in_queue,
+};
 use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, call};
 use crate::kernel::{Kernel, MAX_SHARED_BYTES};
+use crate::lanes::{Lane, Lanes};
 use crate::nvrtc::{Nvrtc, Target};
 use crate::version::Version;
 use crate::{Result, lock};
@@ -31,6 +34,7 @@ pub(crate) struct Gpu {
     processors: Processors,
     context: Arc<Context>,
     allocator: Allocator,
+    lanes: Lanes,
     modules: Mutex<Vec<Handle>>,
     /// Whether a launch can start before the one before it ends, on a stream and in a graph.
     overlap: (bool, bool),
@@ -61,7 +65,14 @@ impl Gpu {
         };
         let context = Arc::new(Context::new(driver, device)?);
         let allocator = Allocator::new(context.clone(), &info)?;
-        Ok(Self { driver, nvrtc, cache, info, processors, context, allocator, modules: Mutex::default(), overlap })
+        let (lanes, modules) = Default::default();
+        Ok(Self { driver, nvrtc, cache, info, processors, context, allocator, lanes, modules, overlap })
+    }
+
+    /// The copy has finished when this returns, so Comte's stream may use the memory at once.
+    fn upload_in(&self, lane: &mut Lane, words: &[u32]) -> Result<Option<Address>> {
+        let Some(address) = self.allocator.allocate(bytes_for(words.len()), lane.stream)? else { return Ok(None) };
+        lane.write(address, words).map(|()| Some(address)).inspect_err(|_| self.free(address))
     }
 
     fn launch_on(&self, stream: Handle, call: &Call, overlap: bool) -> Result<()> {
@@ -110,7 +121,7 @@ impl Device for Gpu {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Option<Address>> {
-        self.allocator.allocate(bytes)
+        self.allocator.allocate(bytes, self.context.stream)
     }
 
     fn free(&self, address: Address) {
@@ -126,7 +137,16 @@ impl Device for Gpu {
         }
     }
 
+    fn upload(&self, words: &[u32]) -> Result<Option<Address>> {
+        // Only a pool knows which of its freed memory another stream may take.
+        let in_lane = || self.lanes.with(&self.context, words.len(), |lane| self.upload_in(lane, words));
+        self.info.has_memory_pools.then(in_lane).flatten().unwrap_or_else(|| upload_in_queue(self, words))
+    }
+
     fn read(&self, address: Address, words: &mut [u32]) -> Result<()> {
+        if let Some(outcome) = self.lanes.with(&self.context, words.len(), |lane| lane.read(address, words)) {
+            return outcome;
+        }
         let _current = self.context.enter()?;
         // SAFETY: the words stay borrowed until the copy has finished.
         unsafe {

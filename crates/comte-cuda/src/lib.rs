@@ -15,6 +15,7 @@ mod engine;
 mod executable;
 mod gpu;
 mod kernel;
+mod lanes;
 mod nvrtc;
 #[cfg(test)]
 mod tests;

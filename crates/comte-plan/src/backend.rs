@@ -77,6 +77,11 @@ pub trait Backend: Send + Sync {
     /// Moves words to the device.
     fn upload(&self, words: Vec<u32>) -> Result<Buffer, BackendError>;
 
+    /// The same for words that the host keeps. A device with memory of its own makes no second copy on the host.
+    fn upload_copy(&self, words: &[u32]) -> Result<Buffer, BackendError> {
+        self.upload(words.to_vec())
+    }
+
     /// Waits for a buffer's words and copies them to the host.
     fn download(&self, buffer: &Buffer) -> Result<Vec<u32>, BackendError>;
 

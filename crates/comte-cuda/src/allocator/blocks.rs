@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use super::{Held, Source};
 use crate::context::Context;
 use crate::device::Address;
-use crate::driver::{OUT_OF_MEMORY, call};
+use crate::driver::{Handle, OUT_OF_MEMORY, call};
 use crate::{Result, lock};
 
 pub(super) struct Blocks {
@@ -24,7 +24,7 @@ impl Blocks {
 }
 
 impl Source for Blocks {
-    fn allocate(&self, bytes: u64) -> Result<Option<Address>> {
+    fn allocate(&self, bytes: u64, _: Handle) -> Result<Option<Address>> {
         if let Some(address) = lock(&self.ledger).reuse(bytes) {
             return Ok(Some(address));
         }

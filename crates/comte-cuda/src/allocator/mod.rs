@@ -12,7 +12,7 @@ use pool::Pool;
 use crate::Result;
 use crate::context::Context;
 use crate::device::{Address, Capacity, DeviceInfo};
-use crate::driver::call;
+use crate::driver::{Handle, call};
 
 /// The bytes that have been taken from the driver.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,8 +24,8 @@ struct Held {
 
 /// A way to get memory from the driver. Its methods are called with the context current.
 trait Source: Send + Sync {
-    /// Returns `None` when there is too little memory.
-    fn allocate(&self, bytes: u64) -> Result<Option<Address>>;
+    /// Returns `None` when there is too little memory. Only a pool may be given another stream than Comte's own.
+    fn allocate(&self, bytes: u64, stream: Handle) -> Result<Option<Address>>;
 
     /// Work that is already in the stream may still use the memory.
     fn free(&self, address: Address) -> Result<()>;
@@ -52,14 +52,14 @@ impl Allocator {
         Ok(Self { context, source, is_integrated: info.is_integrated })
     }
 
-    /// Returns `None` when there is too little memory, even after giving back what is idle.
-    pub fn allocate(&self, bytes: u64) -> Result<Option<Address>> {
+    /// Memory for work in a stream, or `None` when there is too little, even after giving back what is idle.
+    pub fn allocate(&self, bytes: u64, stream: Handle) -> Result<Option<Address>> {
         let _current = self.context.enter()?;
-        if let Some(address) = self.source.allocate(bytes)? {
+        if let Some(address) = self.source.allocate(bytes, stream)? {
             return Ok(Some(address));
         }
         self.source.trim()?;
-        let address = self.source.allocate(bytes)?;
+        let address = self.source.allocate(bytes, stream)?;
         if address.is_none() {
             // A pool keeps what it took during a failed attempt.
             self.source.trim()?;

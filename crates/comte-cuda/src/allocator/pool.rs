@@ -46,8 +46,8 @@ impl Pool {
 }
 
 impl Source for Pool {
-    fn allocate(&self, bytes: u64) -> Result<Option<Address>> {
-        let Context { driver, stream, .. } = *self.context;
+    fn allocate(&self, bytes: u64, stream: Handle) -> Result<Option<Address>> {
+        let driver = self.context.driver;
         let mut address = 0;
         // SAFETY: the pointer is to a local.
         match unsafe { (driver.cuMemAllocFromPoolAsync)(&mut address, bytes as usize, self.handle, stream) } {

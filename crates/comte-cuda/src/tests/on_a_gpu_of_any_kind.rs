@@ -110,3 +110,23 @@ fn the_caller_s_context_stays_current() {
     // SAFETY: nothing else has this context.
     assert_eq!(unsafe { (caller.cuCtxDestroy_v2)(own) }, 0);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn copies_of_any_length_from_more_threads_than_lanes_leave_running_plans_alone() {
+    let _shared = CARD.read();
+    for open in [as_it_is, without_pools] {
+        let cuda = open(Options::default());
+        let copy = |seed: u64| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            for length in [1, 65_537, 1 << 21, 5_000_001] {
+                let words: Vec<u32> = (0..length).map(|_| random.u32(..)).collect();
+                assert!(cuda.download(&cuda.upload_copy(&words).unwrap()).unwrap() == words);
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..20).for_each(|seed| _ = scope.spawn(move || copy(seed)));
+            (0..4).for_each(|seed| assert_eq!(rotation(16, seed).check(&cuda), Ok(())));
+        });
+    }
+}
