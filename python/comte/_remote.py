@@ -70,7 +70,7 @@ class Remote:
         """Runs the model on one sample, waiting while the server is busy.
 
         Each argument is encrypted inputs, or the name of some that are stored on the server. Together they must be all
-        of the model's inputs, in any order. Stored ones stay on the server's device between requests.
+        of the model's inputs, as for `Server.run`. Stored ones stay on the server's device between requests.
 
         Raises:
             KeysError: The server no longer has the keys. Upload them again.

@@ -192,15 +192,11 @@ enum RemoteInput {
 }
 
 impl RemoteInput {
-    fn split(inputs: &[Self]) -> (Vec<&str>, Vec<&comte::Encrypted>) {
-        let (mut stored, mut sent) = (Vec::new(), Vec::new());
-        for input in inputs {
-            match input {
-                Self::Stored(name) => stored.push(name.as_str()),
-                Self::Sent(encrypted) => sent.push(&encrypted.get().0),
-            }
+    fn borrowed(&self) -> comte::RemoteInput<'_> {
+        match self {
+            Self::Stored(name) => name.as_str().into(),
+            Self::Sent(encrypted) => (&encrypted.get().0).into(),
         }
-        (stored, sent)
     }
 }
 
@@ -232,13 +228,13 @@ impl Remote {
     }
 
     fn run(&self, py: Python<'_>, key_id: &str, inputs: Vec<RemoteInput>) -> PyResult<Encrypted> {
-        let (stored, sent) = RemoteInput::split(&inputs);
-        released(py, || self.0.run_with(&key_id.parse()?, &stored, &sent)).map(Encrypted)
+        let inputs: Vec<_> = inputs.iter().map(RemoteInput::borrowed).collect();
+        released(py, || self.0.run_with(&key_id.parse()?, &inputs)).map(Encrypted)
     }
 
     fn run_into(&self, py: Python<'_>, key_id: &str, inputs: Vec<RemoteInput>, name: &str) -> PyResult<()> {
-        let (stored, sent) = RemoteInput::split(&inputs);
-        released(py, || self.0.run_into(&key_id.parse()?, &stored, &sent, name))
+        let inputs: Vec<_> = inputs.iter().map(RemoteInput::borrowed).collect();
+        released(py, || self.0.run_into(&key_id.parse()?, &inputs, name))
     }
 
     fn upload_data(&self, py: Python<'_>, key_id: &str, name: &str, inputs: &Encrypted) -> PyResult<()> {

@@ -49,7 +49,7 @@ pub use program::{
     Relu, Report, Resident, Server,
 };
 #[cfg(feature = "remote")]
-pub use remote::{Remote, RemoteOptions};
+pub use remote::{Remote, RemoteInput, RemoteOptions};
 #[doc(hidden)]
 pub use text::inert;
 pub use trace::{Operand, Tensor, Trace, Window};

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Stored data")]
 pub struct StoredArgs {
-    /// Run on the inputs or results that are stored under this name, together with INPUT. It may be repeated
+    /// Run on the inputs or results that are stored under this name, followed by INPUT. It may be repeated
     #[arg(long, value_name = "NAME")]
     pub stored: Vec<String>,
     /// Store the results under this name, and do not fetch them. It may be one of --stored, as for a running total

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use comte::{Encrypted, ErrorKind, KeyId, Remote, Stored};
+use comte::{Encrypted, ErrorKind, KeyId, Remote, RemoteInput, Stored};
 
 use crate::{files, show};
 
@@ -36,7 +36,7 @@ impl Visit {
     pub fn fetch_all(self, stored: &[&str], requests: Requests, mut sink: impl Write) -> Result<Vec<Time>> {
         let (mut times, mut start) = (Vec::new(), Instant::now());
         for_each(requests, "evaluating", |sent| {
-            let (results, evaluation) = self.ask(|remote| remote.run_with_timed(&self.keys, stored, sent))?;
+            let (results, evaluation) = self.ask(|remote| remote.run_with_timed(&self.keys, &parts(stored, sent)))?;
             results.write_to(&mut sink).context("cannot keep its result; set TMPDIR to a folder with room")?;
             sink.flush()?;
             times.push(Time { whole: start.elapsed().as_secs_f64(), evaluation });
@@ -48,14 +48,16 @@ impl Visit {
 
     pub fn run_into(&self, stored: &[&str], requests: Requests, name: &str) -> Result<()> {
         let count = files::samples(requests.len());
-        for_each(requests, "evaluating", |sent| self.ask(|remote| remote.run_into(&self.keys, stored, sent, name)))?;
+        for_each(requests, "evaluating", |sent| {
+            self.ask(|remote| remote.run_into(&self.keys, &parts(stored, sent), name))
+        })?;
         show::note(format!("ran {count}, and stored the results as {name:?}"));
         Ok(())
     }
 
     pub fn upload(&self, requests: Requests, name: &str) -> Result<()> {
-        let store = |inputs: &&Encrypted| self.ask(|remote| remote.upload_data(&self.keys, name, inputs));
-        for_each(requests, "uploading", |sent| sent.iter().try_for_each(store))?;
+        let store = |inputs: &Encrypted| self.ask(|remote| remote.upload_data(&self.keys, name, inputs));
+        for_each(requests, "uploading", |sent| sent.map_or(Ok(()), store))?;
         show::note(format!("stored the input as {name:?}"));
         Ok(())
     }
@@ -72,15 +74,23 @@ impl Visit {
     }
 }
 
+fn parts<'a>(stored: &[&'a str], sent: Option<&'a Encrypted>) -> Vec<RemoteInput<'a>> {
+    stored.iter().map(|&name| name.into()).chain(sent.map(RemoteInput::from)).collect()
+}
+
 fn send_keys(remote: &Remote, key_file: &Path) -> Result<KeyId> {
     let _spinner = show::progress("sending the keys", None);
     Ok(remote.upload_key_file(key_file)?)
 }
 
-fn for_each(requests: Requests, label: &'static str, mut send: impl FnMut(&[&Encrypted]) -> Result<()>) -> Result<()> {
+fn for_each(
+    requests: Requests,
+    label: &'static str,
+    mut send: impl FnMut(Option<&Encrypted>) -> Result<()>,
+) -> Result<()> {
     let bar = show::progress(label, Some(requests.len()));
     for (index, inputs) in bar.wrap_iter(requests.enumerate()) {
-        let sent = inputs.map_err(Into::into).and_then(|inputs| send(inputs.as_ref().as_slice()));
+        let sent = inputs.map_err(Into::into).and_then(|inputs| send(inputs.as_ref()));
         sent.with_context(|| format!("sample {index}"))?;
     }
     Ok(())

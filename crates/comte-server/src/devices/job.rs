@@ -15,10 +15,15 @@ use crate::store::KeySet;
 pub struct Job {
     pub version: Arc<Version>,
     pub set: KeySet,
-    /// The names of the inputs that are stored.
-    pub stored: Vec<String>,
-    /// The inputs that came with the request.
-    pub sent: Vec<Encrypted>,
+    /// Their order decides between inputs that take the same output of another program.
+    pub parts: Vec<Part>,
+}
+
+/// Some of a job's inputs.
+pub enum Part {
+    /// By its name.
+    Stored(String),
+    Sent(Encrypted),
 }
 
 pub struct Evaluated {
@@ -42,8 +47,8 @@ impl Job {
     }
 
     pub fn needs(&self, source: &Source) -> bool {
-        let mut files = self.stored.iter().map(|name| self.set.data_file(name)).chain([self.set.key_file()]);
-        source.version == self.version.id && files.any(|file| file == source.file)
+        let is_part = |part: &Part| matches!(part, Part::Stored(name) if self.set.data_file(name) == source.file);
+        source.version == self.version.id && (self.set.key_file() == source.file || self.parts.iter().any(is_part))
     }
 }
 

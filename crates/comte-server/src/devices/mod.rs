@@ -14,7 +14,7 @@ use comte::{Device, PreparedProgram, Program};
 use tokio::sync::oneshot;
 
 use self::job::Setback;
-pub use self::job::{Evaluated, Job};
+pub use self::job::{Evaluated, Job, Part};
 use self::resident::Source;
 use self::schedule::{Fit, Schedule, Shift, Task};
 use self::station::Station;

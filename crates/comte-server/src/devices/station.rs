@@ -13,7 +13,7 @@ use std::time::Instant;
 use axum::http::StatusCode;
 use comte::{Device, Encrypted, ErrorKind, PreparedProgram, Program, Resident, Server, Stored};
 
-use super::job::{Evaluated, Job, Setback};
+use super::job::{Evaluated, Job, Part, Setback};
 use super::resident::{Held, Residents, Room};
 use crate::metrics::Metrics;
 use crate::refusal::{Refusal, log_failure};
@@ -148,8 +148,11 @@ impl Station {
 
     /// All of a job's inputs, on the device.
     fn parts(&self, job: &Job, server: &Server, company: Company) -> Result<Vec<Arc<Resident>>, Setback> {
-        let stored = job.stored.iter().map(|name| self.stored_input(job, name, server, company));
-        stored.chain(job.sent.iter().map(|inputs| Ok(Arc::new(server.upload(inputs)?)))).collect()
+        let parts = job.parts.iter().map(|part| match part {
+            Part::Stored(name) => self.stored_input(job, name, server, company),
+            Part::Sent(inputs) => Ok(Arc::new(server.upload(inputs)?)),
+        });
+        parts.collect()
     }
 
     fn stored_input(&self, job: &Job, name: &str, server: &Server, company: Company) -> Result<Arc<Resident>, Setback> {

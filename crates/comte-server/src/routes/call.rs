@@ -101,6 +101,11 @@ impl Call {
         self.query(key).map(checked).collect()
     }
 
+    /// The names of a run's stored inputs, in order. An empty one is `None`, and stands for the body's next file.
+    pub fn stored(&self) -> Answer<Vec<Option<String>>> {
+        self.query("stored").map(|name| (!name.is_empty()).then(|| checked(name)).transpose()).collect()
+    }
+
     fn query(&self, key: &str) -> impl Iterator<Item = &str> {
         self.query.iter().filter(move |pair| pair.0 == key).map(|pair| pair.1.as_str())
     }

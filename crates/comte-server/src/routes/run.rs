@@ -11,14 +11,14 @@ use comte::{Encrypted, Stored};
 use super::Call;
 use super::call::Versions;
 use super::keys::check_keys;
-use crate::devices::Job;
+use crate::devices::{Job, Part};
 use crate::models::Version;
 use crate::refusal::{Answer, Refusal, blocking};
 use crate::store::KeySet;
 
 pub async fn run(call: Call, body: Body) -> Answer {
     let (set, versions) = (call.stored_key_set()?, call.versions()?);
-    let stored = call.names("stored")?;
+    let stored = call.stored()?;
     let mut targets = call.names("into")?;
     if targets.len() > 1 {
         return Err(Refusal::bad_request("the results can be stored under one name only; give `into` once"));
@@ -50,19 +50,28 @@ pub async fn run(call: Call, body: Body) -> Answer {
 }
 
 /// Checks the files of a body, and finds the version of the model that they are for.
-fn job(call: &Call, versions: &Versions, set: KeySet, stored: Vec<String>, mut body: &[u8]) -> Answer<Job> {
+fn job(call: &Call, versions: &Versions, set: KeySet, stored: Vec<Option<String>>, mut body: &[u8]) -> Answer<Job> {
     let mut sent = Vec::new();
     while !body.is_empty() {
         sent.push(Encrypted::read_from(body.by_ref())?);
     }
     let check = |version: &Version| {
-        check_count(version, stored.len() + sent.len())?;
+        check_count(version, stored.iter().flatten().count() + sent.len())?;
         sent.iter().try_for_each(|inputs| version.spec.check_inputs(inputs))?;
         // Inputs that were encrypted apart may suit several versions, and the keys only one of those.
         if versions.len() > 1 { check_keys(version, &set, None) } else { Ok(()) }
     };
     let (version, ()) = call.first_fit(versions, check)?;
-    Ok(Job { version, set, stored, sent })
+    Ok(Job { version, set, parts: in_order(stored, sent)? })
+}
+
+/// The files for which the query leaves no place come last.
+fn in_order(stored: Vec<Option<String>>, sent: Vec<Encrypted>) -> Answer<Vec<Part>> {
+    let mut sent = sent.into_iter().map(Part::Sent);
+    let named = stored.into_iter().map(|name| name.map(Part::Stored).or_else(|| sent.next()));
+    let message = "an empty `stored` stands for the body's next file, and there is none; give a name";
+    let named: Vec<Part> = named.collect::<Option<_>>().ok_or_else(|| Refusal::bad_request(message))?;
+    Ok(named.into_iter().chain(sent).collect())
 }
 
 /// Each part holds an input of its own, so no more are ever moved to a device.

@@ -9,6 +9,28 @@ use crate::{Encrypted, Error, ErrorKind, KeyId, Result, Stored};
 /// Enough for the names of a million data.
 const LONGEST_LIST: u64 = 256 << 20;
 
+/// Some of the inputs of a run on a server. Both a `&str` and an `&Encrypted` convert to it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum RemoteInput<'a> {
+    /// The inputs or results that the server has under this name.
+    Stored(&'a str),
+    /// Those that travel with the request.
+    Sent(&'a Encrypted),
+}
+
+impl<'a> From<&'a str> for RemoteInput<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Stored(name)
+    }
+}
+
+impl<'a> From<&'a Encrypted> for RemoteInput<'a> {
+    fn from(inputs: &'a Encrypted) -> Self {
+        Self::Sent(inputs)
+    }
+}
+
 #[derive(Deserialize)]
 struct List {
     data: Vec<Listed>,
@@ -54,6 +76,17 @@ impl Remote {
 
 fn route(keys: &KeyId, name: &str) -> Result<String> {
     Ok(format!("keys/{keys}/data/{}", encoded(name)?))
+}
+
+/// The part of an address that names a run's inputs in order. An empty name stands for the body's next file.
+pub(super) fn query(inputs: &[RemoteInput]) -> Result<String> {
+    let is_stored = |input: &RemoteInput| matches!(input, RemoteInput::Stored(_));
+    let named = inputs.iter().rposition(is_stored).map_or(0, |last| last + 1);
+    let pairs = inputs[..named].iter().map(|input| match input {
+        RemoteInput::Stored(name) => Ok(format!("&stored={}", encoded(name)?)),
+        RemoteInput::Sent(_) => Ok("&stored=".to_owned()),
+    });
+    pairs.collect()
 }
 
 /// A name as part of an address. Those that a proxy would take for the folder above are never sent.

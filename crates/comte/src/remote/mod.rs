@@ -11,6 +11,7 @@ use std::path::Path;
 use ureq::http::{Response, StatusCode};
 use ureq::{Body, RequestBuilder, SendBody};
 
+pub use self::data::RemoteInput;
 use self::link::{Exchanged, Link};
 pub use self::options::RemoteOptions;
 use crate::ckks::EvaluationKeys;
@@ -109,52 +110,45 @@ impl Remote {
 
     /// Runs the model on one sample. If the server no longer has the keys, the error's kind is [`ErrorKind::Keys`].
     pub fn run(&self, keys: &KeyId, inputs: &Encrypted) -> Result<Encrypted> {
-        self.run_with(keys, &[], &[inputs])
+        self.run_with(keys, &[inputs.into()])
     }
 
-    /// Runs the model on inputs that are stored under these names, together with those that are sent.
+    /// Runs the model on parts that are stored or sent, as [`Server::run_parts`](crate::Server::run_parts) does.
     ///
     /// Stored inputs stay on the server's device between requests. If one is missing or does not suit the model, the
     /// error's kind is [`ErrorKind::Input`].
-    pub fn run_with(&self, keys: &KeyId, stored: &[&str], sent: &[&Encrypted]) -> Result<Encrypted> {
-        Ok(self.run_with_timed(keys, stored, sent)?.0)
+    pub fn run_with(&self, keys: &KeyId, inputs: &[RemoteInput]) -> Result<Encrypted> {
+        Ok(self.run_with_timed(keys, inputs)?.0)
     }
 
     /// Not part of the public interface: also the seconds that the server says it spent evaluating.
     #[doc(hidden)]
-    pub fn run_with_timed(
-        &self,
-        keys: &KeyId,
-        stored: &[&str],
-        sent: &[&Encrypted],
-    ) -> Result<(Encrypted, Option<f64>)> {
-        self.results(self.request_run(keys, stored, sent, None)?)
+    pub fn run_with_timed(&self, keys: &KeyId, inputs: &[RemoteInput]) -> Result<(Encrypted, Option<f64>)> {
+        self.results(self.request_run(keys, inputs, None)?)
     }
 
     /// As [`Self::run_with`], but the server stores the results under `name`, in place of whatever had that name.
     ///
-    /// The name may be one of `stored`, as for a running total. Requests that store under one name take turns, so none
+    /// The name may be one of the inputs', as for a running total. Requests that store under one name take turns, so none
     /// is lost. If the connection breaks, the results are stored whole or not at all, and the error cannot say which.
-    pub fn run_into(&self, keys: &KeyId, stored: &[&str], sent: &[&Encrypted], name: &str) -> Result<()> {
-        match self.request_run(keys, stored, sent, Some(name))?.status() {
+    pub fn run_into(&self, keys: &KeyId, inputs: &[RemoteInput], name: &str) -> Result<()> {
+        match self.request_run(keys, inputs, Some(name))?.status() {
             StatusCode::NO_CONTENT => Ok(()),
             _ => Err(self.link.error("it did not store the results; have its operator upgrade Comte".into())),
         }
     }
 
-    fn request_run(
-        &self,
-        keys: &KeyId,
-        stored: &[&str],
-        sent: &[&Encrypted],
-        into: Option<&str>,
-    ) -> Result<Response<Body>> {
-        let mut url = self.at_version(&format!("keys/{keys}/run"));
-        for (key, name) in stored.iter().map(|name| ("stored", *name)).chain(into.map(|name| ("into", name))) {
-            url += &format!("&{key}={}", data::encoded(name)?);
+    fn request_run(&self, keys: &KeyId, inputs: &[RemoteInput], into: Option<&str>) -> Result<Response<Body>> {
+        let mut url = self.at_version(&format!("keys/{keys}/run")) + &data::query(inputs)?;
+        if let Some(name) = into {
+            url += &format!("&into={}", data::encoded(name)?);
         }
         let mut bytes = Vec::new();
-        sent.iter().try_for_each(|inputs| inputs.write_to(&mut bytes))?;
+        for input in inputs {
+            if let RemoteInput::Sent(part) = input {
+                part.write_to(&mut bytes)?;
+            }
+        }
         let link = &self.link;
         link.found(link.exchange(|| link.sending(link.agent.post(&url)).send(&bytes))?, ErrorKind::Keys)
     }

@@ -60,14 +60,14 @@ fn sixteen_clients_get_a_thousand_right_answers_from_two_models_while_one_is_rep
         assert_refused(remote.download_data(keys, "mine"), ErrorKind::Input, "nothing is stored");
         assert_refused(remote.delete_data(keys, "mine"), ErrorKind::Input, "nothing is stored");
         assert_refused(remote.run(keys, &input), ErrorKind::Keys, "no keys of this id");
-        assert_refused(remote.run_with(keys, &["mine"], &[]), ErrorKind::Keys, "no keys of this id");
+        assert_refused(remote.run_with(keys, &["mine".into()]), ErrorKind::Keys, "no keys of this id");
         assert_refused(remote.upload_data(keys, "mine", &input), ErrorKind::Keys, "no keys of this id");
         assert_refused(remote.delete_keys(keys), ErrorKind::Keys, "no keys of this id");
     }
     let log = server.log();
     assert!(log.contains(r#"route=/models/{model}/v1/keys/{id}/run status=200 client="client15" model="other" ms="#));
     for (visitor, index) in visitors.iter().zip(0..) {
-        visitor.assert_results(&visitor.remote.run_with(&visitor.keys, &["mine"], &[]).unwrap(), WEIGHT, index);
+        visitor.assert_results(&visitor.remote.run_with(&visitor.keys, &["mine".into()]).unwrap(), WEIGHT, index);
         assert!(!log.contains(&visitor.keys.to_string()[..12]) && !log.contains(&token(index)));
     }
 }
@@ -89,12 +89,12 @@ fn clients_with_the_same_keys_have_their_own_copies_and_quotas() {
     small.upload_data(&id, "first", &input).unwrap();
     small.upload_data(&id, "first", &input).unwrap();
     assert_refused(small.upload_data(&id, "second", &input), ErrorKind::Remote, &format!("your quota of {quota}"));
-    assert_refused(small.run_into(&id, &["first"], &[], "second"), ErrorKind::Remote, "your quota");
+    assert_refused(small.run_into(&id, &["first".into()], "second"), ErrorKind::Remote, "your quota");
     large.upload_data(&id, "second", &input).unwrap();
-    assert_refused(large.run_with(&id, &["first"], &[]), ErrorKind::Input, "nothing is stored");
+    assert_refused(large.run_with(&id, &["first".into()]), ErrorKind::Input, "nothing is stored");
     large.delete_keys(&id).unwrap();
     unnamed.delete_keys(&id).unwrap();
-    small.run_with(&id, &["first"], &[]).unwrap();
+    small.run_with(&id, &["first".into()]).unwrap();
     small.delete_data(&id, "first").unwrap();
     small.upload_data(&id, "second", &input).unwrap();
 }

@@ -17,12 +17,12 @@ fn stored_inputs_stay_on_the_device_until_they_are_replaced() {
     for seed in [1, 2] {
         remote.upload_data(keys, "x", &visitor.encrypt(seed)).unwrap();
         for _ in 0..3 {
-            visitor.assert_results(&remote.run_with(keys, &["x"], &[]).unwrap(), WEIGHT, seed);
+            visitor.assert_results(&remote.run_with(keys, &["x".into()]).unwrap(), WEIGHT, seed);
         }
         assert_eq!(server.metric("data_loads_total"), seed as f64);
     }
     remote.delete_data(keys, "x").unwrap();
-    assert_refused(remote.run_with(keys, &["x"], &[]), ErrorKind::Input, "nothing is stored as \"x\"");
+    assert_refused(remote.run_with(keys, &["x".into()]), ErrorKind::Input, "nothing is stored as \"x\"");
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn a_request_that_needs_more_than_the_budget_still_runs() {
         for visitor in &visitors {
             let Visitor { remote, keys, .. } = visitor;
             remote.upload_data(keys, "x", &visitor.encrypt(1)).unwrap();
-            let check = |_| visitor.assert_results(&remote.run_with(keys, &["x"], &[]).unwrap(), WEIGHT, 1);
+            let check = |_| visitor.assert_results(&remote.run_with(keys, &["x".into()]).unwrap(), WEIGHT, 1);
             scope.spawn(move || (0..5).for_each(check));
         }
     });
@@ -49,7 +49,7 @@ fn what_was_stored_survives_a_kill_and_the_loss_of_its_keys_and_goes_when_they_a
     let visitor = Visitor::join(server.remote());
     let names = ["../Total", "../total", "a+b &c=%41#?é"];
     for (name, seed) in names.iter().zip(0..) {
-        visitor.remote.run_into(&visitor.keys, &[], &[&visitor.encrypt(seed)], name).unwrap();
+        visitor.remote.run_into(&visitor.keys, &[(&visitor.encrypt(seed)).into()], name).unwrap();
     }
     let input = visitor.encrypt(0).to_bytes().unwrap();
     let (_, mut upload) = server.offer(&format!("PUT /v1/keys/{}/data/..%2Ftotal", visitor.keys), input.len());
@@ -78,7 +78,7 @@ fn bad_data_replaces_nothing() {
     let (input, route) = (visitor.encrypt(1), format!("/v1/keys/{keys}"));
     remote.upload_data(keys, "x", &input).unwrap();
     assert_refused(remote.upload_data(keys, "x", &other.encrypt(0)), ErrorKind::Remote, "the keys differ");
-    assert_refused(remote.run_into(keys, &[], &[&other.encrypt(0)], "x"), ErrorKind::Remote, "the keys differ");
+    assert_refused(remote.run_into(keys, &[(&other.encrypt(0)).into()], "x"), ErrorKind::Remote, "the keys differ");
     assert_refused(remote.upload_data(keys, "..", &input), ErrorKind::Input, "cannot name stored data");
     assert_refused(remote.upload_data(keys, "a\nb", &input), ErrorKind::Remote, "control character");
     let (bytes, put) = (input.to_bytes().unwrap(), format!("PUT {route}/data/x"));
@@ -87,11 +87,11 @@ fn bad_data_replaces_nothing() {
     assert_answer(server.send(&format!("PUT {route}/data/%FF"), &bytes), 400, "UTF-8");
     assert_answer(server.send(&format!("POST {route}/run?into=x&into=y"), &bytes), 400, "one name only");
     assert_eq!(server.offer(&put, 1 << 30).0, 413);
-    visitor.assert_results(&remote.run_with(keys, &["x"], &[]).unwrap(), WEIGHT, 1);
+    visitor.assert_results(&remote.run_with(keys, &["x".into()]).unwrap(), WEIGHT, 1);
 
-    remote.run_into(keys, &["x"], &[], "y").unwrap();
-    assert_refused(remote.run_with(keys, &["y"], &[]), ErrorKind::Input, "results, not inputs");
+    remote.run_into(keys, &["x".into()], "y").unwrap();
+    assert_refused(remote.run_with(keys, &["y".into()]), ErrorKind::Input, "results, not inputs");
     place.write(&format!("model.store/{keys}.data/x.ct"), &bytes[..1000]);
-    assert_refused(remote.run_with(keys, &["x"], &[]), ErrorKind::Input, "\"x\" is damaged");
+    assert_refused(remote.run_with(keys, &["x".into()]), ErrorKind::Input, "\"x\" is damaged");
     assert_eq!(remote.list_data(keys).unwrap(), ["x", "y"]);
 }

@@ -2,7 +2,7 @@
 
 use comte::{Array, Client, ErrorKind, Options, Program, RemoteOptions, Stored, Trace};
 
-use super::running::{Running, eventually};
+use super::running::{Running, assert_answer, eventually};
 use super::visitor::{Visitor, assert_refused};
 use super::{Place, WEIGHT, assert_close};
 
@@ -38,17 +38,19 @@ fn parts_are_stored_or_sent_in_any_order_and_by_anyone_with_the_public_key() {
     let Visitor { remote, client, keys } = Visitor::join(server.remote());
     let public = client.secret_key().public_key().unwrap();
     let [table, x] = [table(), question()].map(|part| client.spec().encrypt_named(&public, &part).unwrap());
-    assert_scores(&client, remote.run_with(&keys, &[], &[&x, &table]), 1.0);
+    assert_scores(&client, remote.run_with(&keys, &[(&x).into(), (&table).into()]), 1.0);
     remote.upload_data(&keys, "t", &table).unwrap();
     remote.upload_data(&keys, "q", &x).unwrap();
-    assert_scores(&client, remote.run_with(&keys, &["t"], &[&x]), 1.0);
-    assert_scores(&client, remote.run_with(&keys, &["q", "t"], &[]), 1.0);
+    assert_scores(&client, remote.run_with(&keys, &["t".into(), (&x).into()]), 1.0);
+    assert_scores(&client, remote.run_with(&keys, &["q".into(), "t".into()]), 1.0);
+    assert_scores(&client, remote.run_with(&keys, &[(&x).into(), "t".into()]), 1.0);
     assert_eq!(server.metric("data_loads_total"), 2.0);
 
     assert_refused(remote.run(&keys, &x), ErrorKind::Remote, "input \"table\" is missing");
-    assert_refused(remote.run_with(&keys, &["q"], &[&x]), ErrorKind::Remote, "input \"x\" is given twice");
-    assert_refused(remote.run_with(&keys, &["t", "q", "t"], &[]), ErrorKind::Remote, "has 3 parts");
-    assert_refused(remote.run_with(&keys, &[], &[]), ErrorKind::Remote, "has 0 parts");
+    assert_refused(remote.run_with(&keys, &["q".into(), (&x).into()]), ErrorKind::Remote, "input \"x\" is given twice");
+    assert_refused(remote.run_with(&keys, &["t".into(), "q".into(), "t".into()]), ErrorKind::Remote, "has 3 parts");
+    assert_refused(remote.run_with(&keys, &[]), ErrorKind::Remote, "has 0 parts");
+    assert_answer(server.ask(&format!("POST /v1/keys/{keys}/run?stored=&stored=t"), ""), 400, "there is none");
 }
 
 #[test]
@@ -61,7 +63,7 @@ fn a_request_over_the_budget_does_not_evict_its_own_inputs() {
     remote.upload_data(&keys, "t", &client.encrypt_named(&table()).unwrap()).unwrap();
     for _ in 0..3 {
         remote.upload_data(&keys, "q", &client.encrypt_named(&question()).unwrap()).unwrap();
-        assert_scores(&client, remote.run_with(&keys, &["q", "t"], &[]), 1.0);
+        assert_scores(&client, remote.run_with(&keys, &["q".into(), "t".into()]), 1.0);
     }
     assert_eq!(["key_loads_total", "data_loads_total"].map(|name| server.metric(name)), [1.0, 4.0]);
 }
@@ -84,7 +86,11 @@ fn one_upload_of_master_keys_and_of_a_table_serves_a_retrained_model_and_another
         Visitor { keys: remote.upload_keys(&master_keys).unwrap(), remote, client }
     };
     let check = |Visitor { remote, client, keys }: &Visitor, weight| {
-        assert_scores(client, remote.run_with(keys, &["t"], &[&client.encrypt_named(&question()).unwrap()]), weight);
+        assert_scores(
+            client,
+            remote.run_with(keys, &["t".into(), (&client.encrypt_named(&question()).unwrap()).into()]),
+            weight,
+        );
     };
     let before = join("");
     check(&before, 1.0);
