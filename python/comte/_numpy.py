@@ -199,6 +199,14 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return (a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T).reshape(a.shape[:-1] + b.shape[:-1])
 
 
+@_implements(np.einsum)
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
+    """Operands are contracted two at a time, whatever `optimize` says."""
+    if not isinstance(subscripts, str):
+        raise UnsupportedError('np.einsum needs its subscripts as text here, such as "ij,j->i"')
+    return combined(operands, lambda tensors: tensors[0].einsum(subscripts, tensors[1:]))
+
+
 @_implements(np.convolve)
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     a, v = sorted((np.atleast_1d(_operand(a)), np.atleast_1d(_operand(v))), key=len, reverse=True)

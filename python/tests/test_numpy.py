@@ -19,6 +19,8 @@ ARITHMETIC = """
     x + v; v - x; -x * 3 / v; x * x - x; x**3; +x; x ** np.array([0, 1, 2, 3]); np.square(x); x * 0 + 1
     x @ w; w.T @ x.T; x @ v; x @ x.T; np.dot(x, w); np.dot(x, 2.0); x.dot(v); np.inner(x, v); np.outer(x[0], v)
     np.vdot(x, x); np.tensordot(x, w, 1); np.tensordot(x, x, ([0], [0])); np.polyval([1, -2, 3], x)
+    np.einsum("ij,jk", x, w); np.einsum("ij,ij->j", x, x); np.einsum("ii", x[:, :3]); np.einsum("...j,j,jk", x, v, w)
+    np.einsum("ij,kj->kij", x, x); np.einsum("ji", x); np.einsum("ij,ij->i", x, x[:1]); np.einsum("j,kj->", v, x)
     np.sum(x); np.sum(x + 1, 1); x.sum((0, 1), keepdims=True); x.mean(axis=0); x.var(-1, ddof=1); x.prod(0)
     np.average(x, 1, [1, 2, 3, 4]); np.average(x); x.cumsum(0); np.cumsum(x); np.diff(x, 2); x.trace(1)
     np.convolve(x[0], [1, 2]); np.convolve(x[0], [1, 2], "same"); np.convolve([1, 2, 3], x[0], "valid")

@@ -72,6 +72,7 @@ operations! {
     divide(other: &Tensor) => x / &other.0;
     pow(exponent: f64) => x.pow(exponent);
     matmul(other: &Tensor) => x.matmul(&other.0);
+    einsum(subscripts: &str, others: Vec<Py<Tensor>>) => x.einsum(subscripts, &Vec::from_iter(others.iter().map(|t| &t.get().0)));
     conv(weights: &Tensor, window: &Window) => x.conv(&weights.0, &window.0);
     average_pool(kernel: Vec<usize>, window: &Window) => x.average_pool(&kernel, &window.0);
     max_pool(kernel: Vec<usize>, window: &Window) => x.max_pool(&kernel, &window.0);

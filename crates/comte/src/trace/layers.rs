@@ -42,6 +42,14 @@ impl Tensor {
         self.binary(other, Graph::matmul)
     }
 
+    /// The sum that `subscripts` describes, as NumPy's `einsum`. This tensor is the first operand, and `others` follow.
+    /// A plain one comes from [`Trace::constant`](super::Trace::constant).
+    #[track_caller]
+    pub fn einsum(&self, subscripts: &str, others: &[&Self]) -> Self {
+        let operands = [&self].into_iter().chain(others).map(|&tensor| tensor.into()).collect();
+        self.trace.combine(operands, |graph, operands| graph.einsum(subscripts, operands))
+    }
+
     /// Convolves `[batch, channels, ...]` with plain weights `[outputs, channels / groups, ...]`, as PyTorch does. The
     /// two shapes give the number of groups.
     #[track_caller]
