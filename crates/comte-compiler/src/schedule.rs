@@ -17,6 +17,9 @@ use crate::stage::{Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Ste
 /// The most steps in a segment. A cut that needs no bootstrap is free, so this only blurs the prices.
 const LONGEST_SEGMENT: usize = 64;
 
+/// Without a bootstrap, a route with more diagonals than this needs most of the keys, so it is split for the fewest.
+const MANY_DIAGONALS: usize = 512;
+
 /// How far the numbers of a route's inputs and outputs may tilt its split. Beyond this, the keys would grow too many.
 const MOST_TILT: f64 = 4.0;
 
@@ -250,11 +253,9 @@ impl Splits<'_> {
             *self.known.entry((level, route.ends(), route.rotations())).or_insert_with_key(
                 |(_, [inputs, outputs], rotations)| {
                     let tilt = (*outputs as f64 / *inputs as f64).clamp(MOST_TILT.recip(), MOST_TILT);
-                    Split::cheapest(
-                        rotations,
-                        self.parameters.slots().count(),
-                        tilt * Split::giant_cost(self.parameters, level),
-                    )
+                    let saves_keys = self.parameters.recipe().is_none() && rotations.len() > MANY_DIAGONALS;
+                    let giant_cost = if saves_keys { 1.0 } else { tilt * Split::giant_cost(self.parameters, level) };
+                    Split::cheapest(rotations, self.parameters.slots().count(), giant_cost)
                 },
             )
         };

@@ -10,7 +10,7 @@ use crate::{Parameters, Result};
 
 /// How much slower than its own best key a level may switch, in order to share the key of higher levels.
 const SHARING_TOLERANCE: f64 = 1.1;
-/// The same where that saves a key and there is no bootstrap, since making and sending a key takes far longer than using it.
+/// The same where that makes the keys smaller and there is no bootstrap, since making and sending a key takes far longer than using it.
 const LEVELED_TOLERANCE: f64 = 1.5;
 
 /// Keys for these uses, each over no more primes than its levels need.
@@ -25,14 +25,9 @@ pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> R
             KeyKind::Automorphism(_) => !relinearization,
             _ => false,
         };
-        let class = || uses.iter().filter(|(kind, _)| shares_bands(*kind));
-        for (levels, gadget) in bands(parameters, &class().copied().collect::<Vec<_>>())? {
-            let mut windows: BTreeMap<KeyKind, Window> = BTreeMap::new();
-            for &(kind, level) in class().filter(|(_, level)| levels.contains(level)) {
-                let window = parameters.window(level);
-                windows.entry(kind).and_modify(|known| *known = known.union(window)).or_insert(window);
-            }
-            specs.extend(windows.into_iter().map(|(kind, window)| KeySpec { kind, gadget: gadget.restrict(window) }));
+        let class: Vec<_> = uses.iter().copied().filter(|&(kind, _)| shares_bands(kind)).collect();
+        for (levels, gadget) in bands(parameters, &class)? {
+            specs.extend(band_keys(parameters, &class, &levels, &gadget));
         }
     }
     if let Some(recipe) = parameters.recipe() {
@@ -48,30 +43,39 @@ pub fn for_all_levels(parameters: &Parameters, kind: KeyKind) -> Result<KeySpec>
     Ok(KeySpec { kind, gadget: Gadget::best(parameters, parameters.windows_between(Level::BASE, parameters.top()))? })
 }
 
+/// The keys for the uses at some levels, which share a gadget.
+fn band_keys(parameters: &Parameters, uses: &[(KeyKind, Level)], levels: &[Level], gadget: &Gadget) -> Vec<KeySpec> {
+    let mut windows: BTreeMap<KeyKind, Window> = BTreeMap::new();
+    for &(kind, level) in uses.iter().filter(|(_, level)| levels.contains(level)) {
+        let window = parameters.window(level);
+        windows.entry(kind).and_modify(|known| *known = known.union(window)).or_insert(window);
+    }
+    windows.into_iter().map(|(kind, window)| KeySpec { kind, gadget: gadget.restrict(window) }).collect()
+}
+
 fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)]) -> Result<Vec<(Vec<Level>, Gadget)>> {
     let mut bands: Vec<(Vec<Level>, Gadget)> = Vec::new();
     let mut best_work = BTreeMap::new();
-    let kinds = |levels: &[Level]| -> BTreeSet<KeyKind> {
-        uses.iter().filter(|(_, level)| levels.contains(level)).map(|&(kind, _)| kind).collect()
+    let limbs = |levels: &[Level], gadget: &Gadget| -> usize {
+        band_keys(parameters, uses, levels, gadget).iter().map(|key| key.gadget.stored_limbs()).sum()
     };
     for level in uses.iter().map(|&(_, level)| level).collect::<BTreeSet<_>>().into_iter().rev() {
-        let saves = parameters.recipe().is_none()
-            && bands.last().is_some_and(|(members, _)| !kinds(members).is_disjoint(&kinds(&[level])));
-        let tolerance = if saves { LEVELED_TOLERANCE } else { SHARING_TOLERANCE };
         let own = Gadget::best(parameters, parameters.window(level))?;
         best_work.insert(level, own.work());
         if let Some((members, gadget)) = bands.last_mut()
             && let Ok(wider) = Gadget::best(parameters, gadget.window().union(own.window()))
-            && members
-                .iter()
-                .chain([&level])
-                .all(|member| wider.restrict(parameters.window(*member)).work() <= tolerance * best_work[member])
         {
-            members.push(level);
-            *gadget = wider;
-        } else {
-            bands.push((vec![level], own));
+            let joined = [&members[..], &[level]].concat();
+            let saves = parameters.recipe().is_none()
+                && limbs(&joined, &wider) < limbs(members, gadget) + limbs(&[level], &own);
+            let tolerance = if saves { LEVELED_TOLERANCE } else { SHARING_TOLERANCE };
+            let work = |member: &Level| wider.restrict(parameters.window(*member)).work();
+            if joined.iter().all(|member| work(member) <= tolerance * best_work[member]) {
+                (*members, *gadget) = (joined, wider);
+                continue;
+            }
         }
+        bands.push((vec![level], own));
     }
     Ok(bands)
 }

@@ -78,6 +78,12 @@ impl Source<'_> {
         self.has_few_entries() || self.map.strands().is_none() || self.map.as_view().is_some()
     }
 
+    /// Whether it mixes elements by a table and keeps their number. A listed layout would save it little, and would
+    /// cost each tensor that meets its result a permutation.
+    fn is_irregular_square(&self) -> bool {
+        self.map.strands().is_none() && self.map.as_view().is_none() && self.map.rows() == self.map.columns()
+    }
+
     fn is_small(&self) -> bool {
         self.map.rows().max(self.map.columns()) <= SMALL_TENSOR
     }
@@ -111,7 +117,7 @@ pub(super) fn choose(
         return best;
     }
     if is_free {
-        for source in sources.iter().take(2) {
+        for source in sources.iter().take(2).filter(|source| !source.is_irregular_square()) {
             let positions = source.layout.positions();
             let anchors = (0..source.map.rows()).map(|row| source.entries().anchor(row));
             let anchors: Vec<_> = anchors.map(|anchor| anchor.map(|column| positions[column] as usize)).collect();
