@@ -12,7 +12,7 @@ from ._errors import Error, InputError
 
 Reals: TypeAlias = NDArray[np.float64]
 Path: TypeAlias = str | os.PathLike[str]
-Packed: TypeAlias = tuple[tuple[int, ...], bytes]
+Packed: TypeAlias = tuple[tuple[int, ...], bytes | list[str | None]]
 T = TypeVar("T")
 
 
@@ -95,8 +95,9 @@ def expect(value: object, kind: type[T], remedy: str) -> T:
     return value
 
 
-def pack(array: Reals) -> Packed:
-    return array.shape, array.tobytes()
+def pack(array: NDArray[Any]) -> Packed:
+    """An array of doubles, or one of objects that are text or `None`."""
+    return array.shape, array.ravel().tolist() if array.dtype == object else array.tobytes()
 
 
 def pack_indices(indices: Any) -> bytes:

@@ -18,7 +18,7 @@ Samples: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
 class Options(TypedDict, total=False):
-    """The keywords that `Function.compile`, `from_onnx` and `from_torch` share. `None` leaves one at its default.
+    """The keywords that `Function.compile`, `from_onnx`, `from_torch` and `from_sklearn` share. `None` is the default.
 
     Attributes:
         bounds: The least and greatest value, before normalisation, of the inputs that declare none.
@@ -100,7 +100,11 @@ def choices(options: Options) -> dict[str, Any]:
 def _batches(samples: list[list[Packed]], count: int, inputs: Sequence[Port]) -> list[list[Packed]]:
     """The samples, so many at a time. The first ones fill the last batch."""
     groups = ([samples[(start + i) % len(samples)] for i in range(count)] for start in range(0, len(samples), count))
-    return [[(port.shape, b"".join(s[at][1] for s in group)) for at, port in enumerate(inputs)] for group in groups]
+    return [[(port.shape, _joined([s[at][1] for s in group])) for at, port in enumerate(inputs)] for group in groups]
+
+
+def _joined(parts: list[Any]) -> Any:
+    return b"".join(parts) if isinstance(parts[0], bytes) else [cell for part in parts for cell in part]
 
 
 def compiled(model: _native.Model, calibrate: Samples | None, options: Options) -> Program:

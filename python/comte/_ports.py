@@ -1,14 +1,14 @@
 """A program's inputs and outputs, and the matching of arrays to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ._arguments import Packed, Reals, pack, reals
 from ._errors import InputError
-from ._tables import Arguments, arranged
+from ._tables import Arguments, arranged, by_column, plain_cells
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,10 @@ class Port:
         name: Its name.
         shape: Its shape.
         bounds: The values that an input accepts, before normalisation.
-        classes: The names of the classes that an output scores or picks, if the model has them.
+        classes: The names of the classes that an output scores or picks, if the model has them. For an input of text,
+            the categories that the model knows.
         is_class: Whether an output holds chosen classes, not scores.
+        is_text: Whether an input takes text, and not numbers.
     """
 
     name: str
@@ -28,26 +30,37 @@ class Port:
     bounds: tuple[float, float] | None
     classes: tuple[str, ...]
     is_class: bool
+    is_text: bool = False
+    # Whether the client's steps read it, so that values may be missing.
+    _is_plain: bool = field(default=False, repr=False)
 
 
-def ports(facts: Sequence[tuple[str, list[int], tuple[float, float] | None, list[str], bool]]) -> tuple[Port, ...]:
+def ports(facts: Sequence[tuple[Any, ...]]) -> tuple[Port, ...]:
     return tuple(
-        Port(name, tuple(shape), bounds, tuple(classes), picks) for name, shape, bounds, classes, picks in facts
+        Port(name, tuple(shape), bounds, tuple(classes), *flags) for name, shape, bounds, classes, *flags in facts
     )
 
 
-def matched(names: Sequence[str], given: Sequence[Any], named: Mapping[str, Any]) -> list[Reals]:
-    """One array for each input, from arguments by position and by name."""
+def assigned(names: Sequence[str], given: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """One value for each input, from arguments by position and by name."""
     if len(given) > len(names) or set(named) != set(names[len(given) :]):
         found = f"{len(given)} by position" + (f" and {list(named)} by name" if named else "")
         raise InputError(f"the inputs are {list(names)}, and it was given {found}; give one array for each")
-    values = [*given, *(named[name] for name in names[len(given) :])]
+    return [*given, *(named[name] for name in names[len(given) :])]
+
+
+def matched(names: Sequence[str], given: Sequence[Any], named: Mapping[str, Any]) -> list[Reals]:
+    values = assigned(names, given, named)
     return [reals(value, f"input {name!r}") for name, value in zip(names, values, strict=True)]
 
 
 def _arrays(inputs: Sequence[Port], columns: Sequence[str], arguments: Arguments) -> list[Reals]:
     names = [port.name for port in inputs]
-    return matched(names, *arranged(names, columns, arguments))
+    if not inputs[0]._is_plain:
+        return matched(names, *arranged(names, columns, arguments))
+    are_columns = all(port.shape[-1:] == (1,) for port in inputs)
+    values = assigned(names, *((are_columns and by_column(names, arguments)) or arranged(names, columns, arguments)))
+    return [plain_cells(value, port.name, port.is_text) for port, value in zip(inputs, values, strict=True)]
 
 
 def one_sample(inputs: Sequence[Port], columns: Sequence[str], arguments: Arguments) -> list[Packed]:

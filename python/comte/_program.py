@@ -52,7 +52,8 @@ def encrypted(value: object) -> _native.Encrypted:
 class ClientSpec(Stored[_native.ClientSpec], kind="ClientSpec"):
     """The client's part of a program, from `Program.client_spec`.
 
-    It has the parameters, the list of keys, and how inputs are checked, normalised and packed. It holds no weights.
+    It has the parameters, the list of keys, and how inputs are checked, normalised and packed. It holds no weights,
+    other than those that `Report.shared` lists.
     Open one that comes from a server with `ClientSpec.load(path).require_secure()`.
     """
 
@@ -93,7 +94,7 @@ class ClientSpec(Stored[_native.ClientSpec], kind="ClientSpec"):
     def _part(self, arguments: Arguments) -> list[Packed]:
         """The arrays, if they are some of the inputs by name, and not all."""
         given, named = arguments
-        is_part = not given and set(named) < {port.name for port in self.inputs}
+        is_part = not given and not self.inputs[0]._is_plain and set(named) < {port.name for port in self.inputs}
         return [pack(reals(value, f"input {name!r}")) for name, value in named.items() if is_part]
 
     def _sample(self, arguments: Arguments) -> list[Packed]:
@@ -119,6 +120,7 @@ class Program(Stored[_native.Program], kind="Program"):
         """Its parameters, costs and expected error."""
         figures = self._handle.report()
         figures["expected_errors"] = tuple(figures["expected_errors"])
+        figures["shared"] = tuple(figures["shared"])
         return Report(**figures)
 
     @property
@@ -140,7 +142,7 @@ class Program(Stored[_native.Program], kind="Program"):
         return self._handle.explain()
 
     def client_spec(self) -> ClientSpec:
-        """The client's part, which holds no weights."""
+        """The client's part, which holds no weights other than those that `Report.shared` lists."""
         return ClientSpec._of(self._handle.client_spec())
 
     def simulate(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Any:

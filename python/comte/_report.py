@@ -24,6 +24,7 @@ class Report:
         expected_error: The absolute error that every output should stay within.
         expected_errors: The same for each output.
         master_key_bytes: The size of the master keys that can stand for the evaluation keys, if there is room for any.
+        shared: What the client's steps tell every client about the model, as phrases to read.
     """
 
     log_degree: int
@@ -40,6 +41,7 @@ class Report:
     expected_error: float
     expected_errors: tuple[float, ...]
     master_key_bytes: int | None = None
+    shared: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

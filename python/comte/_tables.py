@@ -1,8 +1,13 @@
-"""Frames, whose columns are matched by name as the command matches a table's."""
+"""Frames, whose columns are matched by name as the command matches a table's, and their text and empty cells."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arguments import reals
 from ._errors import InputError
 
 # Arrays by position and by name.
@@ -30,3 +35,44 @@ def arranged(inputs: Sequence[str], columns: Sequence[str], arguments: Arguments
         )
     table = table[list(columns)] if columns else table
     return [table for _ in given], dict.fromkeys(named, table)
+
+
+def by_column(inputs: Sequence[str], arguments: Arguments) -> Arguments | None:
+    """Spreads a lone frame, row or dict over inputs that are one column each: by its names, or else in order."""
+    given, named = arguments
+    if len(given) != 1 or named:
+        return None
+    table = given[0]
+    if found := [name for name in table if isinstance(name, str)] if isinstance(table, Mapping) else header(table):
+        # skl2onnx makes an identifier of each name.
+        names = {re.sub(r"[^\w+]|^(?=\d)", "_", name): name for name in found} | {name: name for name in found}
+        if not (missing := [name for name in inputs if name not in names]):
+            return [np.asarray(table[names[name]], object)[..., None] for name in inputs], {}
+        if len(inputs) > 1:
+            raise InputError(f"the frame lacks {missing}, which the model takes; add them")
+    if len(inputs) == 1:
+        return None
+    cells = np.asarray(table, object)
+    if cells.shape[-1:] != (len(inputs),):
+        raise InputError(f"the model takes the columns {list(inputs)}, and was given shape {cells.shape}; give each")
+    return [cells[..., [place]] for place in range(len(inputs))], {}
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a cell is `None`, NaN or pandas' `NA`."""
+    return (
+        cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, (float, np.floating)) and np.isnan(cell))
+    )
+
+
+def plain_cells(values: Any, name: str, is_text: bool) -> NDArray[Any]:
+    """An input of the client's steps: doubles with NaN where one is missing, or else text with `None` there."""
+    kind = getattr(getattr(values, "dtype", None), "kind", "O")
+    if not is_text and (kind != "O" or hasattr(values, "detach")):
+        return reals(values, f"input {name!r}")
+    cells = np.asarray(values, object)
+    if is_text:
+        return np.array([None if is_missing(cell) else str(cell) for cell in cells.flat], object).reshape(cells.shape)
+    if texts := [cell for cell in cells.flat if isinstance(cell, str)]:
+        raise InputError(f"input {name!r} holds the text {texts[0]!r}; the model takes numbers there")
+    return reals([np.nan if is_missing(cell) else cell for cell in cells.flat], f"input {name!r}").reshape(cells.shape)

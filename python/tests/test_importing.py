@@ -107,6 +107,67 @@ def test_a_failed_export_names_its_own_cause():
         comte.from_torch(Unexportable(), uniform((4, 3)))
 
 
+class Indexing(nn.Module):
+    def forward(self, x):
+        y = x[:, 0].clone()
+        y[:, :2] = 2 * y[:, :2]
+        places = torch.tensor([[[0, 6, 6], [3, 1, 3]]])
+        added = torch.zeros(1, 2, 7).scatter_add(2, places, y[:, :2, :3])
+        products = torch.einsum("bij,bkj->bik", y, y).tril()
+        angles = torch.tan(x[..., 0]) + torch.asin(x[..., 1] / 2) + torch.acos(x[..., 2] / 2)
+        return nn.functional.adaptive_avg_pool2d(x, 3), y, y.gather(2, places), added, products, angles
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(2, 3, batch_first=True, bidirectional=True)
+        self.gru, self.rnn = nn.GRU(2, 3, num_layers=2, batch_first=True), nn.RNN(2, 3, batch_first=True)
+
+    def forward(self, x):
+        sequence, (_, memory) = self.lstm(x)
+        return sequence, memory, self.gru(x)[1], self.rnn(x)[0][:, -1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "kind, shape, exporter",
+    [(Indexing, (1, 7, 7), "newer"), (Recurrent, (3, 2), "newer"), (Recurrent, (3, 2), "older")],
+)
+def test_constant_indices_and_recurrent_layers_give_pytorchs_results(kind, shape, exporter, request):
+    if exporter == "older":
+        request.getfixturevalue("without_the_newer_exporter")
+    torch.manual_seed(0)
+    module, x = kind(), uniform((40, *shape))
+    program = comte.from_torch(module, x, insecure_ring=9, target_error=1e-2)
+    for found, exact in zip(run_encrypted(program, x[0]), module(torch.tensor(x[:1]).float()), strict=True):
+        assert_close(found, exact.detach(), 1e-2)
+
+
+class Sentence(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(50, 4), nn.Embedding(6, 4)
+        self.norm, self.dense = nn.LayerNorm(4), nn.Linear(4, 2)
+
+    def forward(self, tokens, mask):
+        return (self.dense(self.norm(self.words(tokens) + self.places(torch.arange(6)))) * mask[..., None]).sum(1)
+
+
+def test_the_client_looks_up_tokens_if_the_owner_agrees():
+    rng, module = np.random.default_rng(0), Sentence()
+    tokens, mask = torch.tensor(rng.integers(50, size=(40, 6))), torch.tensor(rng.integers(2, size=(40, 6)))
+    with pytest.raises(comte.UnsupportedError, match="pass client_steps=True.*shares a look-up table of 50 x 4"):
+        comte.from_torch(module, (tokens, mask))
+    program = comte.from_torch(module, (tokens, mask), client_steps=True, insecure_ring=7)
+    assert "polynomial" not in [operation.kind for operation in program.operations]
+    assert_close(run_encrypted(program, tokens[0], mask[0]), module(tokens[:1], mask[:1]).detach(), 1e-3)
+    with refused(comte.InputError, 'input "tokens": the index 50 is outside'):
+        program.simulate([50] * 6, mask[0])
+    with refused(comte.InputError, "give one array for each"):
+        comte.Client(program.client_spec()).encrypt(mask=mask[0])
+
+
 def test_the_layers_of_traced_functions_are_pytorchs():
     x, kernel, functional = torch.tensor(uniform((2, 4, 7, 6))), torch.tensor(uniform((6, 2, 3, 2), 1)), nn.functional
     window = {"stride": (2, 1), "padding": (1, 0)}

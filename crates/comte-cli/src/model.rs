@@ -22,6 +22,10 @@ pub struct ModelArgs {
     /// Move input that is out of bounds to the nearest bound, instead of refusing it
     #[arg(long)]
     clip: bool,
+    /// Let clients take the first steps, where those need plain values: encoders, imputers, look-ups of tokens, and
+    /// what comes before trees. The client part then holds those steps, and the report lists what they share
+    #[arg(long)]
+    client_steps: bool,
     /// The largest error to aim for in any output
     #[arg(long, value_name = "ERROR")]
     target_error: Option<f64>,
@@ -121,7 +125,10 @@ impl ModelArgs {
         onnx = self.max_model_bytes.into_iter().fold(onnx, OnnxOptions::max_model_bytes);
         onnx = self.max_nodes.into_iter().fold(onnx, OnnxOptions::max_nodes);
         onnx = self.max_nesting.into_iter().fold(onnx, OnnxOptions::max_nesting);
-        let model = Model::from_onnx_with(&self.model, &onnx.max_elements(reading.max_elements))?;
+        let model = Model::from_onnx_with(
+            &self.model,
+            &onnx.max_elements(reading.max_elements).client_steps(self.client_steps),
+        )?;
 
         let mut options = Options::new().clip(self.clip);
         options = self.bounds.into_iter().fold(options, |options, (low, high)| options.bounds(low, high));

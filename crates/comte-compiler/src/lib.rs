@@ -41,4 +41,4 @@ mod testing;
 
 pub use compile::{compile, compile_watched};
 pub use options::{Normalisation, Options, Relu};
-pub use program::{ClientSpec, InputSpec, Label, Operation, OutputSpec, Program, Report, overflow};
+pub use program::{ClientSpec, InputSpec, Label, Operation, OutputSpec, Program, Report, StoredSteps, overflow};

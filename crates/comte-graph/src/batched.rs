@@ -17,6 +17,9 @@ impl Graph {
         for input in self.inputs() {
             let shape = self.shape(input.value);
             let port = batching.graph.input_in(&input.name, &batching.port_shape(shape), input.domain.clone())?;
+            if input.is_exempt {
+                batching.graph.exempt_from_calibration(port);
+            }
             batching.values[input.value.0] = Some(batching.graph.reshape(port, &batching.stacked(shape))?);
         }
         for index in self.liveness().needed() {
@@ -97,6 +100,7 @@ impl Batching<'_> {
             Op::Apply { input, .. } | Op::MaxPool { input, .. } | Op::Assume { input, .. } => {
                 *input = self.operand(*input, 0)?;
             }
+            Op::SparseProduct { input, .. } => *input = self.operand(*input, 0)?,
             Op::Convolve { input, convolution } => {
                 *input = self.operand(*input, 0)?;
                 let batch = self.count * convolution.batch;
@@ -121,7 +125,9 @@ impl Batching<'_> {
             Finish::Pick { axis, smallest, last } => Finish::Pick { axis: axis + 1, smallest, last },
             Finish::Order(axis) => Finish::Order(axis + 1),
             Finish::Reshape(ref shape) => Finish::Reshape(self.stacked(shape)),
-            Finish::Lookup(_) => step.clone(),
+            Finish::Lookup(_) | Finish::Tie(_) | Finish::Pairwise(_) | Finish::Root | Finish::LogSigmoid => {
+                step.clone()
+            }
         });
         let mut finish: Vec<Finish> = shifted.collect();
         finish.push(Finish::Reshape(self.port_shape(&self.single.finished_shape(output)?)));

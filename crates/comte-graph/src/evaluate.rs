@@ -60,6 +60,7 @@ impl Op {
                 values
             }
             Self::MatrixProduct(..) => matrix_product(operands[0], operands[1], shape),
+            Self::SparseProduct { matrix, .. } => matrix.apply(operands[0].data()),
             Self::Convolve { convolution, .. } => convolution.apply(operands[0].data(), 1),
             Self::MaxPool { y, x, .. } => max_pool(operands[0].data(), y, x),
             Self::Reduce { reduction, axes, .. } => reduce(*reduction, operands[0], axes, shape),
@@ -160,8 +161,11 @@ pub fn check_count<'a>(inputs: impl ExactSizeIterator<Item = &'a String>, arrays
     Err(invalid!("{} arrays were given; the model takes one for each of {inputs:?}", arrays.len()))
 }
 
-/// Refuses an array of another shape than its input's. Leading axes of length 1 may be added or left out.
+/// Refuses text, and an array of another shape than its input's. Leading axes of length 1 may be added or left out.
 pub fn check_shape(name: &str, shape: &[usize], array: &Array) -> Result<()> {
+    if array.texts().is_some() {
+        return Err(invalid!("input {name:?} holds text; the model takes numbers there"));
+    }
     let [given, wanted] = [array.shape(), shape].map(|shape| shape.iter().skip_while(|&&length| length == 1));
     if given.eq(wanted) {
         return Ok(());

@@ -1,7 +1,7 @@
 //! Trailing steps without weights, which the client applies to a decrypted result.
 
 use crate::shape::{around, element_count, map_rows};
-use crate::{Array, Result, invalid};
+use crate::{Array, Pairwise, Result, invalid};
 
 /// A step that the client applies after decryption.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,14 @@ pub enum Finish {
     Lookup(Vec<f64>),
     /// Changes the shape.
     Reshape(Vec<usize>),
+    /// Along the last axis, raises to the largest element those that are within this of it, so that noise breaks no tie.
+    Tie(f64),
+    /// Along the last axis, turns a score for each pair of classes into one for each class.
+    Pairwise(Pairwise),
+    /// The square root, or zero where noise has made an element negative.
+    Root,
+    /// The logarithm of the sigmoid.
+    LogSigmoid,
 }
 
 impl Finish {
@@ -53,6 +61,16 @@ impl Finish {
                 Array::new(x.shape(), entries.collect::<Result<Vec<_>>>()?)
             }
             Self::Reshape(ref shape) => x.reshape(shape),
+            Self::Root => each(x, |v| v.max(0.0).sqrt()),
+            Self::LogSigmoid => each(x, |v| v.min(0.0) - (-v.abs()).exp().ln_1p()),
+            Self::Tie(tolerance) => map_rows(x, x.shape().len().saturating_sub(1), |row| {
+                let largest = row.iter().copied().fold(f64::MIN, f64::max);
+                row.iter().map(|&v| if largest - v <= tolerance { largest } else { v }).collect()
+            }),
+            Self::Pairwise(kind) => {
+                let classes = paired_classes(x.shape())?;
+                map_rows(x, x.shape().len() - 1, |row| kind.apply(&row, classes))
+            }
         }
     }
 
@@ -69,7 +87,13 @@ impl Finish {
                 Self::Lookup(table) if table.is_empty() => {
                     return Err(invalid!("there is no label to pick; list every class"));
                 }
-                Self::Lookup(_) => {}
+                Self::Lookup(_) | Self::Root | Self::LogSigmoid => {}
+                Self::Tie(_) => _ = around(&shape, shape.len().saturating_sub(1))?,
+                Self::Pairwise(_) => {
+                    let classes = paired_classes(&shape)?;
+                    shape.pop();
+                    shape.push(classes);
+                }
                 Self::Reshape(other) if element_count(other)? == element_count(&shape)? => shape.clone_from(other),
                 Self::Reshape(other) => {
                     return Err(invalid!("cannot reshape {shape:?} to {other:?}; the element counts must agree"));
@@ -83,4 +107,15 @@ impl Finish {
     pub fn apply_all(steps: &[Self], x: Array) -> Result<Array> {
         steps.iter().try_fold(x, |x, step| step.apply(&x))
     }
+}
+
+fn each(x: &Array, function: fn(f64) -> f64) -> Result<Array> {
+    Array::new(x.shape(), x.data().iter().copied().map(function).collect::<Vec<_>>())
+}
+
+/// The classes whose pairs lie along the last axis.
+fn paired_classes(shape: &[usize]) -> Result<usize> {
+    let classes = shape.last().and_then(|&pairs| Pairwise::classes(pairs));
+    classes
+        .ok_or_else(|| invalid!("the shape {shape:?} does not end in the pairs of some classes; give a score for each"))
 }

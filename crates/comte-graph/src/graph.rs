@@ -13,6 +13,8 @@ pub struct Input {
     pub value: Value,
     /// What is declared about its values.
     pub domain: Domain,
+    /// Whether samples leave alone the ranges of the sums and products that are made from such inputs only.
+    pub is_exempt: bool,
 }
 
 /// A result.
@@ -73,8 +75,29 @@ impl Graph {
         domain.check(shape).map_err(|error| error.within(&format!("input {name:?}")))?;
         let label = Label::Name(name.into());
         let value = self.append(Node { op: Op::Input(self.inputs.len()), shape: shape.to_vec(), label });
-        self.inputs.push(Input { name: name.into(), value, domain });
+        self.inputs.push(Input { name: name.into(), value, domain, is_exempt: false });
         Ok(value)
+    }
+
+    /// Makes the sums and products of an input hold for all its values, whatever the calibration samples show.
+    pub fn exempt_from_calibration(&mut self, input: Value) {
+        if let Op::Input(index) = self.nodes[input.0].op {
+            self.inputs[index].is_exempt = true;
+        }
+    }
+
+    /// Removes the inputs on which no result depends, other than the first `kept`.
+    pub fn drop_unused_inputs(&mut self, kept: usize) {
+        let needed: Vec<usize> = self.liveness().needed().collect();
+        for input in std::mem::take(&mut self.inputs) {
+            let node = &mut self.nodes[input.value.0];
+            if self.inputs.len() < kept || needed.binary_search(&input.value.0).is_ok() {
+                node.op = Op::Input(self.inputs.len());
+                self.inputs.push(input);
+            } else {
+                *node = Node { op: Op::Constant(Array::scalar(0.0)), shape: Vec::new(), label: Label::Unnamed };
+            }
+        }
     }
 
     /// Adds a plain constant. It may be empty or hold infinities, until it meets an encrypted tensor.
@@ -127,6 +150,15 @@ impl Graph {
     pub fn liveness(&self) -> Liveness {
         let operands = |index: usize| self.nodes[index].op.operands().into_iter().map(Value::index).collect();
         Liveness::new(self.nodes.len(), operands, self.outputs.iter().map(|output| output.value.0))
+    }
+
+    /// Whether any result depends on more than sums and products.
+    pub fn has_functions(&self) -> bool {
+        let is_polynomial = |op: &Op| {
+            matches!(op, Op::Input(_) | Op::Constant(_) | Op::View { .. } | Op::Concatenate { .. } | Op::Assume { .. })
+                || matches!(op, Op::Combine(_) | Op::Multiply(..) | Op::MatrixProduct(..) | Op::SparseProduct { .. })
+        };
+        !self.liveness().needed().all(|index| is_polynomial(&self.nodes[index].op))
     }
 
     /// A tensor's shape.

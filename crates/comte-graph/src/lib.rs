@@ -19,7 +19,9 @@ mod graph;
 mod interval;
 pub mod liveness;
 mod node;
+mod pairwise;
 pub mod shape;
+mod sparse;
 mod view;
 
 pub use array::Array;
@@ -34,5 +36,7 @@ pub use function::{Corner, Function, PiecewiseLinear};
 pub use graph::{Graph, Input, Output};
 pub use interval::Interval;
 pub use node::{Comparison, Label, Node, Op, Reduction, Value};
+pub use pairwise::Pairwise;
 pub use shape::{Extent, MAX_ELEMENTS};
+pub use sparse::SparseMatrix;
 pub use view::{PAD, Picks, View, ViewAxis};

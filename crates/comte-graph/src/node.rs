@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Array, Convolution, Function, Interval, Sliding, View};
+use crate::{Array, Convolution, Function, Interval, Sliding, SparseMatrix, View};
 
 /// A tensor of a [`Graph`](crate::Graph): the result of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,6 +107,11 @@ pub enum Op {
     },
     /// `[.., m, k]` times `[.., k, n]`. The leading axes broadcast.
     MatrixProduct(Value, Value),
+    /// A plain matrix times each vector along the last axis.
+    SparseProduct {
+        input: Value,
+        matrix: Arc<SparseMatrix>,
+    },
     Convolve {
         input: Value,
         convolution: Arc<Convolution>,
@@ -171,6 +176,7 @@ impl Op {
             Self::Select { condition, chosen, otherwise } => vec![*condition, *chosen, *otherwise],
             Self::View { input, .. }
             | Self::Apply { input, .. }
+            | Self::SparseProduct { input, .. }
             | Self::Convolve { input, .. }
             | Self::MaxPool { input, .. }
             | Self::Reduce { input, .. }

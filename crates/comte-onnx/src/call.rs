@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use comte_graph::{Array, Graph, Value};
+use comte_graph::{Array, Finish, Graph, Value};
 
-use crate::tensor::{Kind, Tensor};
+use crate::client::{Request, stand_in};
+use crate::tensor::{Client, Kind, Tensor};
 use crate::weights::Source;
-use crate::{Error, gates, proto};
+use crate::{Error, gates, operators, proto, tails};
 
 /// Attributes that change nothing about inference on reals.
 const HARMLESS: [&str; 9] = [
@@ -56,8 +57,10 @@ pub struct Call<'a> {
     pub source: Source<'a>,
     /// The version of the operator's domain.
     pub opset: i64,
-    node: &'a proto::Node,
-    inputs: Vec<Option<Tensor>>,
+    pub node: &'a proto::Node,
+    pub inputs: Vec<Option<Tensor>>,
+    /// The steps that the operator has asked of the client.
+    pub requests: Vec<Request>,
     asked: RefCell<HashSet<&'static str>>,
 }
 
@@ -69,20 +72,61 @@ impl<'a> Call<'a> {
         inputs: Vec<Option<Tensor>>,
         opset: i64,
     ) -> Self {
-        Self { graph, source, opset, node, inputs, asked: RefCell::new(HARMLESS.into()) }
+        Self { graph, source, opset, node, inputs, requests: Vec::new(), asked: RefCell::new(HARMLESS.into()) }
     }
 
     /// An attribute that the operator never asked for may change its meaning, so it is refused and not ignored.
-    pub fn run(mut self, operator: Operator) -> Result<Vec<Tensor>> {
-        let mut results = operator(&mut self)?;
+    pub fn run(&mut self, operator: Operator) -> Result<Vec<Tensor>> {
+        let mut results = operator(self)?;
+        let node = self.node;
         if let [result] = &mut results[..] {
-            let node = self.node;
-            gates::track(&mut self, &node.operator, result)?;
+            gates::track(self, &node.operator, result)?;
+            tails::track(self, &node.operator, result)?;
+        }
+        let has_doubles = self.inputs.iter().flatten().any(|input| input.is_double);
+        for result in &mut results {
+            result.is_double |= has_doubles && result.kind == Kind::Real && operators::keeps_type(node);
+            self.finish_constant(result)?;
         }
         match self.node.attributes.iter().find(|attribute| !self.asked.borrow().contains(attribute.name.as_str())) {
             Some(attribute) => refuse!("attribute {:?} is not supported", attribute.name),
             None => Ok(results),
         }
+    }
+
+    /// What the client would make of a constant after decryption is known now.
+    fn finish_constant(&mut self, tensor: &mut Tensor) -> Result<()> {
+        if let Some(client) = &tensor.client
+            && self.inputs.iter().flatten().all(|input| input.origin.is_none())
+            && let Some(source) = self.graph.as_constant(client.source)
+        {
+            tensor.value = self.graph.constant(Finish::apply_all(&client.steps, source.clone())?);
+            tensor.client = None;
+        }
+        Ok(())
+    }
+
+    /// The outputs of a step on one input that needs plain values. Each has this shape, and holds zeros and ones.
+    pub fn ask_client(&mut self, index: usize, node: proto::Node, shape: &[usize]) -> Result<Vec<Value>> {
+        let input = self.tensor(index)?;
+        self.reserve(&[self.reserve(shape)?, node.outputs.len()])?;
+        if input.origin.is_none() {
+            let operator = operators::find(&node.domain, &node.operator).expect("it is one of Comte's operators");
+            let results = Call::new(self.graph, self.source, &node, vec![Some(input)], self.opset).run(operator)?;
+            return Ok(results.into_iter().map(|result| result.value).collect());
+        }
+        let values = node.outputs.iter().map(|name| stand_in(self.graph, name, shape, Some((0.0, 1.0))));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        values.iter().for_each(|&value| self.graph.exempt_from_calibration(value));
+        self.requests.push(Request { node, input, values: values.clone() });
+        Ok(values)
+    }
+
+    /// A tensor that only the client has, after decryption.
+    pub fn on_client(&mut self, client: Client, kind: Kind) -> Result<Tensor> {
+        let shape = Finish::shape_after(&client.steps, self.graph.shape(client.source))?;
+        let stand_in = self.array(&shape, vec![0.0; shape.iter().product()])?;
+        Ok(Tensor { client: Some(client), ..Tensor::new(stand_in, kind) })
     }
 
     pub fn input_count(&self) -> usize {
@@ -152,7 +196,7 @@ impl<'a> Call<'a> {
 
     pub fn attribute(&self, name: &'static str) -> Option<&'a proto::Attribute> {
         self.asked.borrow_mut().insert(name);
-        self.node.attributes.iter().find(|attribute| attribute.name == name)
+        self.node.attributes.iter().find(|attribute| attribute.name == name && !name.is_empty())
     }
 
     pub fn int(&self, name: &'static str, default: i64) -> i64 {
@@ -174,6 +218,19 @@ impl<'a> Call<'a> {
 
     pub fn floats(&self, name: &'static str) -> Option<Vec<f64>> {
         self.attribute(name).map(|attribute| attribute.floats.iter().map(|&value| value.into()).collect())
+    }
+
+    /// An attribute that holds a tensor.
+    pub fn stored(&mut self, name: &'static str) -> Result<Option<Tensor>> {
+        let stored = self.attribute(name).and_then(|attribute| attribute.tensor.as_ref());
+        Ok(stored.map(|stored| self.source.load(stored, self.graph)).transpose()?)
+    }
+
+    /// The numbers of an attribute that is a list of floats, or under its second name a tensor.
+    pub fn numbers(&mut self, [list, tensor]: [&'static str; 2]) -> Result<Vec<f64>> {
+        let (floats, stored) = (self.floats(list), self.stored(tensor)?);
+        let stored = stored.and_then(|tensor| Some(self.graph.as_constant(tensor.value)?.data().to_vec()));
+        Ok(stored.or(floats).unwrap_or_default())
     }
 
     pub fn text(&self, name: &'static str, default: &str) -> String {

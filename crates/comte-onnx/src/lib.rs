@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod client;
 mod gates;
 mod operators;
 mod proto;
+mod tails;
 mod tensor;
 mod walk;
 mod weights;
@@ -16,6 +18,19 @@ use std::io::Read;
 use std::path::Path;
 
 use comte_graph::{Graph, MAX_ELEMENTS};
+
+pub use self::client::{PlainInput, Steps};
+
+/// The domain of the operators that ONNX lacks. Comte writes them itself, in steps for the client and for scikit-learn.
+const OWN_DOMAIN: &str = "comte";
+
+/// A model, divided between the client and the server.
+pub struct Imported {
+    /// What runs encrypted.
+    pub graph: Graph,
+    /// What makes the graph's inputs, unless they are the model's own.
+    pub steps: Option<Steps>,
+}
 
 /// Why a model cannot be imported. Each message is one line that names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +47,13 @@ pub enum Error {
     /// Every node that an output needs and that cannot run.
     #[error("the model cannot run encrypted: {}; export it without these steps, or replace them", .0.join("; "))]
     Unsupported(Vec<String>),
+    /// The model could run if [`Options::client_steps`] were set.
+    #[error(
+        "the model cannot run encrypted: {causes} must see plain values; pass client_steps=True (--client-steps) to \
+         have each client take those steps before it encrypts. That shares {shared}"
+    )]
+    #[allow(missing_docs)]
+    NeedsClientSteps { causes: String, shared: String },
 }
 
 /// The limits on a model, and what it may leave open.
@@ -47,11 +69,20 @@ pub struct Options {
     pub max_elements: usize,
     /// The shapes of the first inputs, for a model that leaves more than the batch size open.
     pub shapes: Vec<Vec<usize>>,
+    /// Whether the client may run the first nodes, if they need plain values.
+    pub client_steps: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_bytes: 2 << 30, max_nodes: 100_000, max_nesting: 32, max_elements: MAX_ELEMENTS, shapes: Vec::new() }
+        Self {
+            max_bytes: 2 << 30,
+            max_nodes: 100_000,
+            max_nesting: 32,
+            max_elements: MAX_ELEMENTS,
+            shapes: Vec::new(),
+            client_steps: false,
+        }
     }
 }
 
@@ -71,6 +102,15 @@ impl Options {
         }
     }
 
+    /// Checks the elements of all the tensors so far.
+    fn check_total(&self, elements: usize) -> Result<(), Error> {
+        let most = self.max_elements.saturating_mul(4);
+        if elements <= most {
+            return Ok(());
+        }
+        Err(Error::Limit(format!("the model's tensors together exceed {most} elements; raise max-elements")))
+    }
+
     fn check_bytes(&self, bytes: u64) -> Result<(), Error> {
         if bytes <= self.max_bytes {
             return Ok(());
@@ -80,7 +120,7 @@ impl Options {
 }
 
 /// Imports a model file. External weights are read from inside its folder only.
-pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
+pub fn import(path: &Path, options: &Options) -> Result<Imported, Error> {
     let unreadable = |error| Error::Io(format!("cannot read it: {error}; check the path and its permissions"));
     let file = std::fs::File::open(path).map_err(unreadable)?;
     options.check_bytes(file.metadata().map_err(unreadable)?.len())?;
@@ -90,6 +130,6 @@ pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
 }
 
 /// Imports a model that holds all its weights.
-pub fn import_bytes(bytes: &[u8], options: &Options) -> Result<Graph, Error> {
+pub fn import_bytes(bytes: &[u8], options: &Options) -> Result<Imported, Error> {
     walk::import(bytes.to_vec().into(), None, options)
 }

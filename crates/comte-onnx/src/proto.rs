@@ -5,6 +5,13 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
+/// Element types, from `TensorProto.DataType`.
+pub const FLOAT: i32 = 1;
+pub const INT64: i32 = 7;
+pub const STRING: i32 = 8;
+pub const BOOL: i32 = 9;
+pub const DOUBLE: i32 = 11;
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
     #[prost(int64, tag = "1")]

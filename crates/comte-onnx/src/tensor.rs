@@ -2,7 +2,9 @@
 
 use comte_graph::{Finish, Value};
 
+use crate::client::Origin;
 use crate::gates::Formula;
+use crate::tails::Hint;
 
 /// ONNX's element types, as far as they change what an operator means. All are held as reals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,10 +34,15 @@ pub struct Tensor {
     /// For what only the client can compute, a constant that has the right shape and no meaning.
     pub value: Value,
     pub kind: Kind,
+    /// Whether a real has 64 bits. That matters only in the client's plain steps, and to trees.
+    pub is_double: bool,
     pub classes: Vec<String>,
     /// How the client gets this tensor, should it turn out to be an output.
     pub client: Option<Client>,
     pub formula: Option<Formula>,
+    pub hint: Option<Hint>,
+    /// None for a constant.
+    pub origin: Option<Origin>,
 }
 
 /// Steps after decryption, which cost no levels and add no error.
@@ -47,16 +54,43 @@ pub struct Client {
 
 impl Tensor {
     pub fn new(value: Value, kind: Kind) -> Self {
-        Self { value, kind, classes: Vec::new(), client: None, formula: None }
+        Self {
+            value,
+            kind,
+            is_double: false,
+            classes: Vec::new(),
+            client: None,
+            formula: None,
+            hint: None,
+            origin: None,
+        }
     }
 
     pub fn real(value: Value) -> Self {
         Self::new(value, Kind::Real)
     }
 
-    /// Whether it is a class that the client picks, which the server cannot compute with.
+    /// Whether it is a class that the client picks or a count of votes, which the server cannot compute with.
     pub fn is_picked(&self) -> bool {
-        self.client.iter().flat_map(|client| &client.steps).any(|step| matches!(step, Finish::Pick { .. }))
+        self.client
+            .iter()
+            .flat_map(|client| &client.steps)
+            .any(|step| matches!(step, Finish::Pick { .. } | Finish::Pairwise(_)))
+    }
+
+    /// Whether the client picks it from whole numbers.
+    pub fn is_class(&self) -> bool {
+        let steps = self.client.iter().flat_map(|client| &client.steps);
+        let mut is_class = false;
+        for step in steps {
+            is_class = match step {
+                Finish::Pick { .. } => true,
+                Finish::Lookup(labels) => labels.iter().all(|label| label.fract() == 0.0),
+                Finish::Reshape(_) => is_class,
+                _ => false,
+            };
+        }
+        is_class
     }
 
     /// The client's way to this tensor, and then further steps.

@@ -11,9 +11,10 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use crate::call::{Call, Refusal};
+use crate::client::Placement;
 use crate::tensor::{Kind, Tensor};
 use crate::weights::Source;
-use crate::{Error, Options, operators, proto};
+use crate::{Error, Imported, Options, operators, proto, tails};
 
 /// A tensor, or the place in [`Walk::faults`] that says why there is none.
 type Slot = Result<Tensor, usize>;
@@ -27,12 +28,15 @@ struct Fault {
 /// The model's graph or one call of a function. A branch shares the names of the scope around it.
 struct Scope<'a> {
     names: HashMap<String, Slot>,
+    /// The optional inputs of a function that its caller has left out.
+    absent: HashSet<&'a str>,
     opsets: &'a [proto::Opset],
     arguments: Vec<proto::Attribute>,
 }
 
 struct Walk<'a> {
     graph: Graph,
+    placement: Placement,
     source: Source<'a>,
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
     faults: Vec<Fault>,
@@ -48,7 +52,7 @@ fn not_onnx() -> Error {
     Error::Invalid("it is not an ONNX model, or is damaged or cut short; export or copy it again".into())
 }
 
-pub fn import(bytes: Bytes, model_file: Option<&Path>, options: &Options) -> Result<Graph, Error> {
+pub fn import(bytes: Bytes, model_file: Option<&Path>, options: &Options) -> Result<Imported, Error> {
     options.check_bytes(bytes.len() as u64)?;
     if bytes.starts_with(b"PK\x03\x04") {
         let remedy = "export the model to ONNX, with torch.onnx.export or the like";
@@ -57,10 +61,19 @@ pub fn import(bytes: Bytes, model_file: Option<&Path>, options: &Options) -> Res
     let model: proto::Model = decode(&bytes)?;
     let body = model.graph.as_ref().filter(|body| !body.outputs.is_empty() && !model.opsets.is_empty());
     let body = body.ok_or_else(not_onnx)?;
-    let functions = model.functions.iter().map(|f| ([&*f.domain, &*f.name, &*f.overload], f)).collect();
-    let source = Source { model_file, options };
-    let mut walk = Walk { graph: Graph::new(), source, functions, faults: Vec::new(), nodes: 0, elements: 0 };
-    let mut scope = Scope { names: HashMap::new(), opsets: &model.opsets, arguments: Vec::new() };
+    let functions = model.functions.iter().map(|f| ([standard(&f.domain), &*f.name, &*f.overload], f)).collect();
+    let source = Source::new(model_file, options);
+    let mut walk = Walk {
+        graph: Graph::new(),
+        placement: Placement::default(),
+        source,
+        functions,
+        faults: Vec::new(),
+        nodes: 0,
+        elements: 0,
+    };
+    let mut scope =
+        Scope { names: HashMap::new(), absent: HashSet::new(), opsets: &model.opsets, arguments: Vec::new() };
 
     // Older exporters list the weights among the inputs.
     let weights: HashSet<&str> = body.initializers.iter().map(|weight| weight.name.as_str()).collect();
@@ -83,9 +96,9 @@ impl<'a> Walk<'a> {
         let name = &input.name;
         let invalid = |problem: String| Error::Invalid(format!("input {name:?} {problem}"));
         let declared = input.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
-        let kind = declared.and_then(|tensor| Kind::of(tensor.data_type.into())).filter(|&kind| kind != Kind::Text);
-        let kind =
-            kind.ok_or_else(|| invalid("is not a tensor of numbers; turn it into one before the model".into()))?;
+        let kind = declared.and_then(|tensor| Kind::of(tensor.data_type.into()));
+        let kind = kind
+            .ok_or_else(|| invalid("is not a tensor of numbers or text; turn it into one before the model".into()))?;
         let fixed = |dim: &proto::Dimension| usize::try_from(dim.value?).ok().filter(|&length| length > 0);
         let dims = declared.and_then(|tensor| tensor.shape.as_ref()).map(|shape| &shape.dims);
         let lengths: Option<Vec<Option<usize>>> = dims.map(|dims| dims.iter().map(fixed).collect());
@@ -106,7 +119,9 @@ impl<'a> Walk<'a> {
         let shape = shape.ok_or_else(|| invalid(format!("leaves its shape [{written}] open; give an input-shape")))?;
         self.source.options.elements(&shape)?;
         let value = self.graph.input(name, &shape, None).map_err(|error| Error::Invalid(error.to_string()))?;
-        self.count_elements(Tensor::new(value, kind))
+        let is_double = declared.is_some_and(|tensor| tensor.data_type == proto::DOUBLE);
+        let tensor = self.placement.input(name, Tensor { is_double, ..Tensor::new(value, kind) });
+        self.count_elements(tensor)
     }
 
     fn count_nodes(&mut self, nodes: usize) -> Result<(), Error> {
@@ -119,12 +134,8 @@ impl<'a> Walk<'a> {
     }
 
     fn count_elements(&mut self, tensor: Tensor) -> Result<Tensor, Error> {
-        let most = self.source.options.max_elements.saturating_mul(4);
         self.elements += self.source.options.elements(self.graph.shape(tensor.value))?;
-        if self.elements > most {
-            let message = format!("the model's tensors together exceed {most} elements; raise max-elements");
-            return Err(Error::Limit(message));
-        }
+        self.source.options.check_total(self.elements)?;
         Ok(tensor)
     }
 
@@ -148,7 +159,9 @@ impl<'a> Walk<'a> {
         for bytes in nodes {
             let mut node: proto::Node = decode(bytes)?;
             node.attributes = node.attributes.into_iter().filter_map(|attribute| scope.bind(attribute)).collect();
-            let inputs = node.inputs.iter().map(|name| (!name.is_empty()).then(|| scope.get(name)).transpose());
+            node.domain = standard(&node.domain).into();
+            let is_given = |name: &str| !name.is_empty() && !scope.absent.contains(name);
+            let inputs = node.inputs.iter().map(|name| is_given(name).then(|| scope.get(name)).transpose());
             let inputs = inputs.collect::<Result<_, _>>()?;
             let mut results = self.node(&node, inputs, scope, depth)?.into_iter();
             for (index, name) in node.outputs.iter().enumerate() {
@@ -171,7 +184,7 @@ impl<'a> Walk<'a> {
         }
         let causes: Vec<usize> = inputs.iter().flatten().filter_map(|slot| slot.as_ref().err().copied()).collect();
         let inputs: Vec<Option<Tensor>> = inputs.into_iter().map(|slot| slot?.ok()).collect();
-        let domain = standard(&node.domain);
+        let domain = node.domain.as_str();
         let is_branch = (domain, node.operator.as_str()) == ("", "If");
         let refusal = match operators::find(domain, &node.operator) {
             None if !is_branch => Some("is not supported".to_owned()),
@@ -184,7 +197,7 @@ impl<'a> Walk<'a> {
                 let opset = scope.opsets.iter().find(|opset| standard(&opset.domain) == domain);
                 self.graph.set_label(Label::Phrase(label(node).into()));
                 let opset = opset.map_or(i64::MAX, |opset| opset.version);
-                match Call::new(&mut self.graph, self.source, node, inputs, opset).run(operator) {
+                match self.placement.run(Call::new(&mut self.graph, self.source, node, inputs, opset), operator) {
                     Ok(results) => {
                         return results.into_iter().map(|tensor| self.count_elements(tensor).map(Ok)).collect();
                     }
@@ -212,9 +225,11 @@ impl<'a> Walk<'a> {
         depth: usize,
     ) -> Result<Vec<Slot>, Error> {
         self.count_nodes(function.nodes.len())?;
-        let names = function.inputs.iter().zip(inputs).filter_map(|(name, slot)| Some((name.clone(), slot?))).collect();
+        let names: HashMap<String, Slot> =
+            function.inputs.iter().zip(inputs).filter_map(|(name, slot)| Some((name.clone(), slot?))).collect();
         let arguments = node.attributes.iter().chain(&function.defaults).cloned().collect();
-        let mut scope = Scope { names, opsets: &function.opsets, arguments };
+        let absent = function.inputs.iter().map(String::as_str).filter(|name| !names.contains_key(*name)).collect();
+        let mut scope = Scope { names, absent, opsets: &function.opsets, arguments };
         self.sequence(&function.nodes, &mut scope, depth + 1)?;
         function.outputs.iter().map(|name| scope.get(name)).collect()
     }
@@ -226,7 +241,7 @@ impl<'a> Walk<'a> {
         self.faults.len() - 1
     }
 
-    fn finish(mut self, outputs: &[proto::ValueInfo], results: Vec<Slot>) -> Result<Graph, Error> {
+    fn finish(mut self, outputs: &[proto::ValueInfo], results: Vec<Slot>) -> Result<Imported, Error> {
         let mut reached: HashSet<usize> = results.iter().filter_map(|slot| slot.as_ref().err().copied()).collect();
         let mut messages = Vec::new();
         for (index, fault) in self.faults.into_iter().enumerate().rev() {
@@ -237,15 +252,21 @@ impl<'a> Walk<'a> {
         }
         if !messages.is_empty() {
             messages.reverse();
+            messages.dedup();
             return Err(Error::Unsupported(messages));
         }
-        for (output, tensor) in outputs.iter().zip(results.into_iter().flatten()) {
-            let client = tensor.then([]);
+        let results: Vec<Tensor> = results.into_iter().flatten().collect();
+        for (output, tensor) in outputs.iter().zip(&results) {
+            if tensor.kind == Kind::Text && tensor.origin.is_some() && !tensor.is_picked() {
+                return Err(Error::Unsupported(vec![format!("output {:?}: it is text from the input", output.name)]));
+            }
+            let client = tails::ending(&self.graph, tensor, &results);
             let name = output.name.clone();
-            let output = Output { name, value: client.source, finish: client.steps, classes: tensor.classes };
+            let output = Output { name, value: client.source, finish: client.steps, classes: tensor.classes.clone() };
             self.graph.add_output(output).map_err(|error| Error::Invalid(error.to_string()))?;
         }
-        Ok(self.graph)
+        let steps = self.placement.finish(&mut self.graph, self.source.options)?;
+        Ok(Imported { graph: self.graph, steps })
     }
 }
 

@@ -15,6 +15,8 @@ use crate::{Error, Options, proto};
 pub struct Source<'a> {
     pub model_file: Option<&'a Path>,
     pub options: &'a Options,
+    /// Whether the inputs are zeros that only show the results' shapes, so that no category is unknown.
+    pub is_probe: bool,
 }
 
 type Element = (usize, fn(u64) -> f64);
@@ -38,7 +40,11 @@ fn element(data_type: i32) -> Option<Element> {
     })
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn new(model_file: Option<&'a Path>, options: &'a Options) -> Self {
+        Self { model_file, options, is_probe: false }
+    }
+
     /// Adds a stored tensor to the graph as a constant.
     pub fn load(&self, stored: &proto::Tensor, graph: &mut Graph) -> Result<Tensor, Error> {
         let name = &stored.name;
@@ -71,7 +77,7 @@ impl Source<'_> {
         };
         let array = Array::new(&shape, values).map_err(|_| damaged("has more or less data than its shape holds"))?;
         let classes = stored.strings.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect();
-        Ok(Tensor { classes, ..Tensor::new(graph.constant(array), kind) })
+        Ok(Tensor { classes, is_double: stored.data_type == proto::DOUBLE, ..Tensor::new(graph.constant(array), kind) })
     }
 
     fn external(&self, stored: &proto::Tensor, length: usize) -> Result<Vec<u8>, Error> {

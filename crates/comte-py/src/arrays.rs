@@ -8,7 +8,14 @@ use pyo3::types::PyByteArray;
 
 use crate::calls::raise;
 
-pub type Given = (Vec<usize>, PyBackedBytes);
+#[derive(FromPyObject)]
+pub enum Elements {
+    Numbers(PyBackedBytes),
+    /// `None` is a missing value.
+    Texts(Vec<Option<String>>),
+}
+
+pub type Given = (Vec<usize>, Elements);
 pub type Returned = (Vec<usize>, Py<PyByteArray>);
 
 pub fn reals(bytes: &[u8]) -> Vec<f64> {
@@ -23,8 +30,12 @@ pub fn complexes(bytes: &[u8]) -> Vec<Complex> {
     reals(bytes).as_chunks().0.iter().map(|&[re, im]| Complex::new(re, im)).collect()
 }
 
-pub fn take((shape, bytes): &Given) -> PyResult<Array> {
-    Array::new(shape, reals(bytes)).map_err(raise)
+pub fn take((shape, elements): &Given) -> PyResult<Array> {
+    let array = match elements {
+        Elements::Numbers(bytes) => Array::new(shape, reals(bytes)),
+        Elements::Texts(cells) => Array::of_text(shape, &cells.iter().map(Option::as_deref).collect::<Vec<_>>()),
+    };
+    array.map_err(raise)
 }
 
 pub fn take_all(arrays: &[Given]) -> PyResult<Vec<Array>> {

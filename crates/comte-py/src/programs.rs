@@ -14,15 +14,23 @@ use crate::sessions::{Encrypted, named};
 
 classes!(Model(comte::Model), Program(comte::Program), ClientSpec(comte::ClientSpec));
 
-/// A port's name, shape, bounds and classes, and whether it holds chosen classes.
-type PortFacts = (String, Vec<usize>, Option<(f64, f64)>, Vec<String>, bool);
+/// A port's name, shape, bounds and classes, and whether it holds chosen classes, takes text, and is read by plain steps.
+type PortFacts = (String, Vec<usize>, Option<(f64, f64)>, Vec<String>, bool, bool, bool);
 /// An operation's kind, name, level, ciphertexts and degree.
 type OperationFacts = (String, String, usize, usize, Option<usize>);
 
 fn facts(ports: Vec<Port>) -> Vec<PortFacts> {
     let facts = |port: &Port| {
         let bounds = port.bounds().map(|bounds| bounds.into_inner());
-        (port.name().into(), port.shape().into(), bounds, port.classes().into(), port.is_class())
+        (
+            port.name().into(),
+            port.shape().into(),
+            bounds,
+            port.classes().into(),
+            port.is_class(),
+            port.is_text(),
+            port.is_plain(),
+        )
     };
     ports.iter().map(facts).collect()
 }
@@ -71,18 +79,28 @@ impl Choices {
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn from_onnx(py: Python<'_>, path: PathBuf, shapes: Vec<Vec<usize>>, limits: [Option<usize>; 4]) -> PyResult<Self> {
+    fn from_onnx(
+        py: Python<'_>,
+        path: PathBuf,
+        shapes: Vec<Vec<usize>>,
+        limits: [Option<usize>; 4],
+        client_steps: bool,
+    ) -> PyResult<Self> {
         let [bytes, nodes, nesting, elements] = limits;
         let mut options = shapes.iter().fold(OnnxOptions::new(), |options, shape| options.input_shape(shape));
         options = bytes.into_iter().fold(options, |options, bytes| options.max_model_bytes(bytes as u64));
         options = nodes.into_iter().fold(options, OnnxOptions::max_nodes);
         options = nesting.into_iter().fold(options, OnnxOptions::max_nesting);
         options = elements.into_iter().fold(options, OnnxOptions::max_elements);
-        released(py, || comte::Model::from_onnx_with(path, &options)).map(Self)
+        released(py, || comte::Model::from_onnx_with(path, &options.client_steps(client_steps))).map(Self)
     }
 
     fn inputs(&self) -> Vec<PortFacts> {
         facts(self.0.inputs())
+    }
+
+    fn outputs(&self) -> Vec<PortFacts> {
+        facts(self.0.outputs())
     }
 
     fn batched(&self, py: Python<'_>, count: usize) -> PyResult<Self> {
@@ -116,7 +134,7 @@ impl Program {
             ($($name:ident)*) => {$(figures.set_item(stringify!($name), report.$name())?;)*};
         }
         copy!(log_degree scale_bits log_pq security_bits depth bootstraps keys key_bytes memory_bytes);
-        copy!(master_key_bytes gpu_seconds cpu_seconds expected_error expected_errors);
+        copy!(master_key_bytes gpu_seconds cpu_seconds expected_error expected_errors shared);
         Ok(figures)
     }
 

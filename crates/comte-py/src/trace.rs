@@ -151,9 +151,10 @@ pub fn check_size(shape: Vec<usize>) -> PyResult<()> {
     comte::Trace::new().calibrated_input("x", &shape).shape().map(drop).map_err(raise)
 }
 
-/// Reads the ONNX that PyTorch has exported. An error names the module, as it would name a file.
+/// Reads the ONNX that has been made of a module or an estimator. An error names that, as it would name a file.
 #[pyfunction]
-pub fn import_module(py: Python<'_>, name: &str, onnx: &[u8]) -> PyResult<Model> {
-    let imported = released(py, || Ok(comte::Model::from_onnx_bytes(onnx, &OnnxOptions::new())))?;
+pub fn import_module(py: Python<'_>, name: &str, onnx: &[u8], client_steps: bool) -> PyResult<Model> {
+    let imported =
+        released(py, || Ok(comte::Model::from_onnx_bytes(onnx, &OnnxOptions::new().client_steps(client_steps))))?;
     imported.map(Model).map_err(|error| exception(error.kind(), format!("{name}: {error}")))
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::program::ClientSteps;
 use crate::{Error, ErrorKind, Model, Result};
 
 /// The limits on an ONNX model, and the shapes that it leaves open. A model beyond a limit is refused.
@@ -18,6 +19,15 @@ impl OnnxOptions {
     /// Fixes the shape of the next input: call it once for each, in the model's order.
     pub fn input_shape(mut self, shape: &[usize]) -> Self {
         self.0.shapes.push(shape.to_vec());
+        self
+    }
+
+    /// Whether the client may take the model's first steps, where they need plain values: encoding categories, filling
+    /// in missing values, looking up tokens, and preparing features for trees. By default such a model is refused.
+    ///
+    /// Every client then gets those steps with their tables. [`Report::shared`](crate::Report::shared) lists them.
+    pub fn client_steps(mut self, allowed: bool) -> Self {
+        self.0.client_steps = allowed;
         self
     }
 
@@ -57,22 +67,24 @@ impl Model {
     /// As [`Self::from_onnx`], with other limits or with input shapes.
     pub fn from_onnx_with(path: impl AsRef<Path>, options: &OnnxOptions) -> Result<Self> {
         let path = path.as_ref();
-        let graph = comte_onnx::import(path, &options.0);
-        graph.map(Self::from_graph).map_err(|error| convert(error).about(path))
+        comte_onnx::import(path, &options.0).map(Self::imported).map_err(|error| convert(error).about(path))
     }
 
     /// Reads an ONNX model that is in memory and has no external weights.
     pub fn from_onnx_bytes(bytes: &[u8], options: &OnnxOptions) -> Result<Self> {
-        let graph = comte_onnx::import_bytes(bytes, &options.0);
-        graph.map(Self::from_graph).map_err(convert)
+        comte_onnx::import_bytes(bytes, &options.0).map(Self::imported).map_err(convert)
+    }
+
+    fn imported(comte_onnx::Imported { graph, steps }: comte_onnx::Imported) -> Self {
+        Self(graph.into(), steps.map(ClientSteps::new))
     }
 }
 
-fn convert(error: comte_onnx::Error) -> Error {
+pub(crate) fn convert(error: comte_onnx::Error) -> Error {
     let kind = match error {
         comte_onnx::Error::Io(_) => ErrorKind::Io,
         comte_onnx::Error::Invalid(_) | comte_onnx::Error::Limit(_) => ErrorKind::Format,
-        comte_onnx::Error::Unsupported(_) => ErrorKind::Unsupported,
+        comte_onnx::Error::Unsupported(_) | comte_onnx::Error::NeedsClientSteps { .. } => ErrorKind::Unsupported,
     };
     Error::new(kind, error.to_string())
 }

@@ -36,7 +36,8 @@ pub fn run(args: &Args) -> Result<()> {
     program.write_to(&mut files[0])?;
     program.client_spec().write_to(&mut files[1])?;
     super::commit_together(files)?;
-    show::note(format!("wrote {model} for the server, and {client}, which has no weights, for its clients"));
+    let content = if program.report().shared().is_empty() { "has no weights" } else { "has what is shared above" };
+    show::note(format!("wrote {model} for the server, and {client}, which {content}, for its clients"));
     if args.explain {
         show::line(program.explain())?;
     }

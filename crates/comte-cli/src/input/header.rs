@@ -57,10 +57,26 @@ fn places(header: &[String], wanted: &[String]) -> Vec<Vec<usize>> {
     // Only capitals match `größe` with `GRÖSSE`, but they cannot tell `Maße` from `Masse`.
     let capitals: HashSet<String> = wanted.iter().map(|name| name.to_uppercase()).collect();
     let lower = places_after(str::to_lowercase, header, wanted);
+    // skl2onnx makes an identifier of each column's name.
+    let identifiers = places_after(identifier, header, wanted);
+    if lower.iter().any(Vec::is_empty)
+        && identifiers.iter().all(|places| places.len() == 1)
+        && are_distinct(&identifiers)
+    {
+        return identifiers;
+    }
     if capitals.len() < wanted.len() || lower.iter().all(|places| !places.is_empty()) {
         return lower;
     }
     places_after(str::to_uppercase, header, wanted)
+}
+
+fn identifier(name: &str) -> String {
+    name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "_").trim_start_matches('_').to_owned()
+}
+
+fn are_distinct(places: &[Vec<usize>]) -> bool {
+    places.iter().collect::<HashSet<_>>().len() == places.len()
 }
 
 fn places_after(fold: fn(&str) -> String, header: &[String], wanted: &[String]) -> Vec<Vec<usize>> {
@@ -104,7 +120,7 @@ pub fn renaming(header: &[String], wanted: &[String]) -> Option<String> {
     })
 }
 
-fn listed(names: &[String]) -> String {
+pub fn listed(names: &[String]) -> String {
     const SHOWN: usize = 32;
     match names.split_at_checked(SHOWN) {
         Some((shown, rest @ [_, ..])) => format!("{shown:?} and {} more", rest.len()),

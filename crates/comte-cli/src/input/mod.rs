@@ -1,12 +1,14 @@
 //! Samples from the files that people have: NumPy arrays, pictures, folders of pictures, and tables of text.
 //!
-//! A file's kind is told by its content, not its name. What comes out is finite and has the model's shape.
+//! A file's kind is told by its content, not its name. What comes out has the model's shape. It is finite, unless the
+//! model has steps on the client, which may take text and missing values.
 
 mod header;
 mod npy;
 mod number;
 mod orientation;
 mod picture;
+mod records;
 mod table;
 
 use std::borrow::Cow;
@@ -58,6 +60,22 @@ struct Notes {
     columns: Vec<String>,
     /// Where it could have been meant another way than it was read.
     warnings: Vec<String>,
+    /// Its cells of text. The value of such a cell is its place here.
+    texts: Vec<String>,
+}
+
+/// What the client's steps take in one place of a sample.
+#[derive(Clone, Copy)]
+enum Column<'a> {
+    Numbers,
+    /// With the categories that the model knows.
+    Text(&'a [String]),
+}
+
+impl<'a> Column<'a> {
+    fn of(port: &'a Port) -> Self {
+        if port.is_text() { Self::Text(port.classes()) } else { Self::Numbers }
+    }
 }
 
 /// What a model takes, and how much to read.
@@ -67,6 +85,8 @@ struct Wanted<'a> {
     shape: &'a [usize],
     /// If a table's header has all these names, those columns are taken, in this order.
     columns: &'a [String],
+    /// For a model with steps on the client, what each element of a sample is. Any may be missing.
+    plain: &'a [Column<'a>],
     /// Read only this many samples.
     limit: Option<usize>,
     /// Refuse a file of more numbers than this.
@@ -78,6 +98,10 @@ struct Wanted<'a> {
 impl Wanted<'_> {
     fn size(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    fn has_text(&self) -> bool {
+        self.plain.iter().any(|column| matches!(column, Column::Text(_)))
     }
 
     fn check_size(&self, elements: usize) -> Result<()> {
@@ -112,12 +136,14 @@ fn read_samples(
     let names: Vec<String> = ports.iter().map(|port| port.name().to_owned()).collect();
     let columns = if columns.is_empty() && ports.len() == joined[1] { &names } else { columns };
     let limit = args.limit.map(NonZeroUsize::get);
-    let wanted = Wanted { shape, columns, limit, max_elements: args.max_elements, for_calibration };
+    let plain = ports.iter().filter(|port| port.is_plain()).flat_map(|port| vec![Column::of(port); size(port)]);
+    let plain = &plain.collect::<Vec<_>>();
+    let wanted = Wanted { shape, columns, plain, limit, max_elements: args.max_elements, for_calibration };
     let (values, notes) = read_values(path, wanted)?;
     for warning in &notes.warnings {
         show::note(show::inert(&format!("warning: {}: {warning}", path.display())));
     }
-    Ok(Samples { samples: split(&values, ports)?, columns: notes.columns })
+    Ok(Samples { samples: split_with_texts(&values, &notes.texts, ports)?, columns: notes.columns })
 }
 
 fn size(port: &Port) -> usize {
@@ -126,8 +152,18 @@ fn size(port: &Port) -> usize {
 
 /// Cuts numbers into samples, and each sample into an array for each input.
 pub fn split(values: &[f64], ports: &[Port]) -> Result<Vec<Vec<comte::Array>>> {
+    split_with_texts(values, &[], ports)
+}
+
+fn split_with_texts(values: &[f64], texts: &[String], ports: &[Port]) -> Result<Vec<Vec<comte::Array>>> {
+    let text = |&place: &f64| texts.get(place as usize).filter(|_| !place.is_nan()).map(String::as_str);
     let sample = |mut rest: &[f64]| {
-        let mut array = |port: &Port| comte::Array::new(port.shape(), rest.split_off(..size(port)).unwrap_or_default());
+        let mut array = |port: &Port| match rest.split_off(..size(port)).unwrap_or_default() {
+            places if port.is_text() => {
+                comte::Array::of_text(port.shape(), &places.iter().map(text).collect::<Vec<_>>())
+            }
+            numbers => comte::Array::new(port.shape(), numbers),
+        };
         ports.iter().map(&mut array).collect()
     };
     Ok(values.chunks(ports.iter().map(size).sum()).map(sample).collect::<comte::Result<_>>()?)
@@ -138,7 +174,8 @@ fn read_values(path: &Path, wanted: Wanted) -> Result<(Vec<f64>, Notes)> {
     let size = wanted.size();
     let mut values = array.values;
     values.truncate(wanted.limit.map_or(usize::MAX, |limit| limit.saturating_mul(size)));
-    if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+    if let Some(at) = values.iter().position(|value| value.is_infinite() || (value.is_nan() && wanted.plain.is_empty()))
+    {
         let index = show::index(at, &array.shape);
         bail!("{}: element {index} is {}; replace it with a finite number", path.display(), values[at]);
     }
@@ -151,7 +188,12 @@ pub fn decode_array(bytes: &[u8]) -> Result<Array> {
 }
 
 fn read_any(path: &Path, wanted: Wanted) -> Result<(Array, Notes)> {
+    let takes_numbers = || {
+        ensure!(!wanted.has_text(), "it holds only numbers, and the model takes text too; give a CSV or TSV table");
+        Ok(())
+    };
     if path.is_dir() {
+        takes_numbers()?;
         return Ok((picture::read_folder(path, wanted)?, Notes::default()));
     }
     let bytes = read_bytes(path, wanted.max_elements)?;
@@ -161,11 +203,13 @@ fn read_any(path: &Path, wanted: Wanted) -> Result<(Array, Notes)> {
     }
     let extension = extension(path);
     if bytes.starts_with(npy::MAGIC) || extension == "npy" {
+        takes_numbers()?;
         let header = npy::Header::parse(&bytes)?;
         wanted.check_size(header.count())?;
         check_shape(&header.shape, wanted.shape)?;
         Ok((header.decode()?, Notes::default()))
     } else if picture::recognises(&bytes) || picture::EXTENSIONS.contains(&extension.as_str()) {
+        takes_numbers()?;
         Ok((picture::decode(&bytes, wanted)?, Notes::default()))
     } else {
         table::parse(&decode_text(&bytes), wanted)

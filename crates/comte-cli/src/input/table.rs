@@ -2,19 +2,22 @@
 //!
 //! The separator, the first row of data and the decimal mark are found from the content. Only rows above the data are
 //! passed over; from there on every cell must be a number, and a cell with two readings is an error, not a guess.
+//! `records` has the rules for tables that may also hold text and empty cells.
 
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::header::{check_unrelated, data_start, named, renaming};
+use super::header::{check_unrelated, data_start, listed, named, renaming};
 use super::number::{Readings, is_missing};
-use super::{Array, Notes, Wanted, fits};
+use super::{Array, Column, Notes, Wanted, fits, records};
 
 /// A line that is not blank, without its trailing empty cells.
 pub struct Row {
     line: usize,
     pub cells: Vec<String>,
+    /// The number of cells with those.
+    pub width: usize,
 }
 
 impl Row {
@@ -50,9 +53,16 @@ pub fn parse(text: &str, wanted: Wanted) -> Result<(Array, Notes)> {
         rows(&text, separator).filter(|row| !row.cells.is_empty()).take(100).map(|row| row.numbers()).sum::<usize>()
     };
     // The last of equals wins: "1,5;2,5" holds two numbers whether it is cut at commas or at the semicolon.
-    let separator = b" ,|;\t".iter().copied().max_by_key(score).unwrap_or(b',');
+    let by_numbers = || b" ,|;\t".iter().copied().max_by_key(score).unwrap_or(b',');
+    let layout = if wanted.plain.is_empty() { None } else { records::layout(&text, wanted) };
+    ensure!(
+        layout.is_some() || !wanted.has_text(),
+        "it has no header with the model's columns {}, and no row with just those; name the columns as the model does",
+        listed(wanted.columns)
+    );
+    let separator = layout.map_or_else(by_numbers, |(separator, _)| separator);
     let (empty, mut rows): (Vec<Row>, Vec<Row>) = rows(&text, separator).partition(|row| row.cells.is_empty());
-    let start = data_start(&rows, wanted.columns);
+    let start = layout.map_or_else(|| data_start(&rows, wanted.columns), |(_, start)| start);
     // numpy.savetxt writes its header as a comment.
     rows[..start].iter_mut().for_each(|row| row.cells[0] = row.cells[0].trim_start_matches("# ").to_owned());
     let (preamble, data) = rows.split_at(start);
@@ -70,10 +80,17 @@ pub fn parse(text: &str, wanted: Wanted) -> Result<(Array, Notes)> {
     }
     let (names, columns) = by_name.unwrap_or_else(|| {
         let names = header.first().copied().unwrap_or_default();
-        let usual = if data.iter().any(|row| row.cells.len() == wanted.size()) { wanted.size() } else { widest };
+        // Where values may be missing, so may a whole last column.
+        let length = |row: &Row| if wanted.plain.is_empty() { row.cells.len() } else { row.width };
+        let usual = if data.iter().any(|row| [row.cells.len(), length(row)].contains(&wanted.size())) {
+            wanted.size()
+        } else {
+            widest
+        };
         // pandas writes its index as a first column with no name.
-        let indexed = names.first().is_some_and(String::is_empty) && widest == wanted.size() + 1;
-        (names, if indexed { (1..widest).collect() } else { (0..usual).collect() })
+        let indexed =
+            names.first().is_some_and(String::is_empty) && data.iter().map(length).max() == Some(wanted.size() + 1);
+        (names, if indexed { (1..=wanted.size()).collect() } else { (0..usual).collect() })
     });
     let width = names.len().max(columns.iter().max().map_or(0, |last| last + 1));
     if let Some(row) = data.iter().find(|row| row.cells.len() > width) {
@@ -83,7 +100,15 @@ pub fn parse(text: &str, wanted: Wanted) -> Result<(Array, Notes)> {
     let shape = vec![data.len(), columns.len()];
     wanted.check_size(data.len().saturating_mul(columns.len()))?;
     let cells = data.iter().flat_map(|row| columns.iter().map(move |&column| Cell { row, column, names }));
-    let values = numbers(cells, separator)?;
+    let mut texts = Vec::new();
+    let values = match wanted.plain {
+        [] => numbers(cells, separator)?,
+        plain => {
+            let cells = cells.zip(plain.iter().cycle());
+            warnings.extend(unknown_categories(cells.clone()).filter(|_| !wanted.for_calibration));
+            plain_values(cells, separator, &mut texts)?
+        }
+    };
     ensure!(
         fits(&shape, wanted.shape),
         "row {} has {} columns and the model takes {} values; give one sample a row, with no label or other column",
@@ -95,7 +120,7 @@ pub fn parse(text: &str, wanted: Wanted) -> Result<(Array, Notes)> {
     if in_order {
         warnings.extend(renaming(&columns, wanted.columns));
     }
-    Ok((Array { shape, values }, Notes { columns, warnings }))
+    Ok((Array { shape, values }, Notes { columns, warnings, texts }))
 }
 
 /// Refuses a row of empty cells among the data, which is how pandas writes a sample whose values are all missing.
@@ -112,7 +137,7 @@ fn check_empty_rows(empty: &[Row], header: Option<&Row>, data: &[Row], wanted: W
     Ok(skipped.map(|row| format!("rows with only empty cells are left out, starting with row {}", row.line)))
 }
 
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator);
     // Reading UTF-8 from memory, with rows of any length, cannot fail.
@@ -125,11 +150,12 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let Some(last) = cells.iter().rposition(|cell| !cell.is_empty()) else {
             // A lone missing value is written as "", to tell it from a blank line.
             let quoted = text.as_bytes()[position.byte() as usize + blank_lines..].starts_with(b"\"");
-            return (cells.len() > 1 || quoted).then(|| Row { line, cells: Vec::new() });
+            return (cells.len() > 1 || quoted).then(|| Row { line, cells: Vec::new(), width: cells.len() });
         };
+        let width = cells.len();
         cells.truncate(last + 1);
         let comment = cells[0].starts_with('#') && !is_missing(&cells[0]) && separator == b' ';
-        (!comment && !cells[0].starts_with("```")).then_some(Row { line, cells })
+        (!comment && !cells[0].starts_with("```")).then_some(Row { line, cells, width })
     })
 }
 
@@ -150,6 +176,41 @@ impl Cell<'_> {
         let name = self.names.get(self.column).map_or(String::new(), |name| format!(" ({})", short(name)));
         anyhow!("row {}, column {}{name}: {:?} {problem}", self.row.line, self.column + 1, short(self.text()))
     }
+}
+
+/// Reads the cells for the client's steps. A missing value is NaN, and text is its place in `texts`.
+fn plain_values<'a>(
+    cells: impl Iterator<Item = (Cell<'a>, &'a Column<'a>)> + Clone,
+    separator: u8,
+    texts: &mut Vec<String>,
+) -> Result<Vec<f64>> {
+    let is_number = |(cell, column): &(Cell, &Column)| {
+        matches!(column, Column::Numbers) && records::word_value(cell.text()).is_none()
+    };
+    let mut numbers = numbers(cells.clone().filter(is_number).map(|(cell, _)| cell), separator)?.into_iter();
+    let value = |(cell, column): (Cell, &Column)| match column {
+        Column::Numbers => records::word_value(cell.text()).or_else(|| numbers.next()),
+        Column::Text(categories) => records::text(cell.text(), categories).map(|text| {
+            texts.push(text.to_owned());
+            (texts.len() - 1) as f64
+        }),
+    };
+    Ok(cells.map(value).map(|value| value.unwrap_or(f64::NAN)).collect())
+}
+
+/// A warning for text that the model does not know. Many encoders pass over it, and so would hide a misspelling.
+fn unknown_categories<'a>(cells: impl Iterator<Item = (Cell<'a>, &'a Column<'a>)>) -> Option<String> {
+    let mut unknown = cells.filter(|(cell, column)| match column {
+        Column::Text(known @ [_, ..]) => {
+            records::text(cell.text(), known).is_some_and(|text| !known.iter().any(|category| category == text))
+        }
+        _ => false,
+    });
+    let first = unknown.next()?.0.error("is not a category that the model knows");
+    Some(match unknown.count() {
+        0 => first.to_string(),
+        more => format!("{first}, and nor are {more} more cells"),
+    })
 }
 
 /// Reads every cell with the one decimal mark that the table uses.

@@ -3,7 +3,7 @@ use png::{BitDepth, ColorType};
 use super::*;
 
 fn wanted(shape: &[usize]) -> Wanted<'_> {
-    Wanted { shape, columns: &[], limit: None, max_elements: 1 << 20, for_calibration: false }
+    Wanted { shape, columns: &[], plain: &[], limit: None, max_elements: 1 << 20, for_calibration: false }
 }
 
 fn load(name: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<f64>, String> {
@@ -111,6 +111,38 @@ fn tables_as_people_save_them_give_the_clean_result() {
         assert_eq!(load("x.csv", table, wanted(&[1, 2])), Ok(vec![1.5, -2.0, 1200.25, 4.0]), "{text}");
     }
     assert_eq!(load("x.csv", b"0,1\n2,3\n", wanted(&[1, 2])), Ok(vec![0.0, 1.0, 2.0, 3.0]));
+}
+
+/// The cells of a table for a model that takes an age and a town, and the warnings.
+fn records(table: &str) -> Result<(Vec<String>, Vec<String>), String> {
+    let (columns, towns) = (["age_", "town"].map(String::from), [" Aix", "7", "NA"].map(String::from));
+    let wanted = Wanted { columns: &columns, plain: &[Column::Numbers, Column::Text(&towns)], ..wanted(&[1, 2]) };
+    let (array, notes) = table::parse(table, wanted).map_err(|error| error.to_string())?;
+    let cell = |(place, &value): (usize, &f64)| match place % 2 {
+        1 if !value.is_nan() => notes.texts[value as usize].clone(),
+        _ => value.to_string(),
+    };
+    Ok((array.values.iter().enumerate().map(cell).collect(), notes.warnings))
+}
+
+#[test]
+fn steps_on_the_client_take_text_truths_and_empty_cells() {
+    for table in [
+        "age?,town\n1.5,Aix\n,7\nTRUE,NA\n2,\n",
+        "Census;2024\nid;town;age?;note\n1; Aix;1,5;x\n2;7;?;y\n3;NA;1;\n4;null;2;z\n",
+        "1.5\tAix\nNaN\t7\n1\tNA\n2\t\n",
+        ",age?,town\n0,1.5,Aix\n1,,7\n2,1,NA\n3,2,\n",
+    ] {
+        let expected = ["1.5", " Aix", "NaN", "7", "1", "NA", "2", "NaN"].map(String::from);
+        assert_eq!(records(table), Ok((expected.into(), Vec::new())), "{table}");
+    }
+    let (cells, warnings) = records("age?,town\n1,aix\n2,Lyon\n").unwrap();
+    assert_eq!(cells[1], "aix");
+    assert!(warnings[0].starts_with("row 2, column 2 (town): \"aix\" is not a category"), "{warnings:?}");
+    for (table, words) in [("age?,town\nold,Aix\n", "row 2, column 1"), ("years,city,note\na,b,c\n", "no header with")]
+    {
+        assert!(records(table).is_err_and(|error| error.contains(words)), "{table}");
+    }
 }
 
 #[test]

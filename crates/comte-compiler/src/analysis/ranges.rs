@@ -45,10 +45,11 @@ impl Ranges {
         let unknown = Striped::uniform(Interval::ALL);
         let mut elements = vec![unknown.clone(); count];
         let liveness = primitives.liveness();
+        let exempt = primitives.exempt();
         for index in liveness.needed() {
             let node = &primitives.nodes[index];
             elements[index] = ranges.propagate(NodeId(index), node, &elements, calibration)?;
-            if let Some(calibration) = calibration.filter(|_| follows_the_samples(node)) {
+            if let Some(calibration) = calibration.filter(|_| follows_the_samples(node) && !exempt[index]) {
                 let limits = believed(calibration.expected[index], node, &elements[index], &elements);
                 elements[index] = elements[index].map(|interval| interval.within(limits));
             }

@@ -43,6 +43,7 @@ pub(super) fn client_spec(
         inputs: inputs.to_vec(),
         outputs: outputs.collect::<Result<_>>()?,
         columns: Vec::new(),
+        client_steps: None,
         arguments: arguments.collect(),
         results: results.collect(),
     })

@@ -19,6 +19,7 @@ pub(crate) fn expand(graph: &Graph) -> Primitives {
         expansion.builder.label = Label::Name(input.name.as_str().into());
         let operand = expansion.builder.push(Primitive::Input(index), graph.shape(input.value));
         expansion.operands[input.value.index()] = Some(operand);
+        expansion.builder.primitives.exempt_inputs.extend(input.is_exempt.then_some(index));
     }
     let live: Vec<usize> = graph.liveness().needed().collect();
     let read = live.iter().flat_map(|&index| graph.nodes()[index].op.operands());
@@ -88,6 +89,7 @@ impl Expansion<'_> {
             }
             Op::Multiply(..) => builder.multiply(x, &operands[1]),
             Op::Apply { function, .. } => builder.apply(function.clone(), x, None),
+            Op::SparseProduct { matrix, .. } => builder.sparse_product(matrix, x, shape),
             Op::Convolve { convolution, .. } => {
                 builder.affine(vec![(x.clone(), Map::kernel(Kernel::Convolution(convolution.clone())))], shape)
             }

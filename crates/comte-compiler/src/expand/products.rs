@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use comte_graph::shape::with_length;
-use comte_graph::{Array, Convolution, PAD, Sliding, View};
+use comte_graph::{Array, Convolution, PAD, Sliding, SparseMatrix, View};
 
 use super::builder::{Builder, Operand};
-use crate::map::{Kernel, Map};
+use crate::map::{Kernel, Map, Sparse};
 
 /// The longest running total that is one triangular matrix. A longer one is cut into blocks.
 const LONGEST_TRIANGLE: usize = 1024;
@@ -36,6 +36,16 @@ impl Builder {
         let x = self.transpose(x, &flipped(x.shape.len()));
         let product = self.plain_times(&weights.expect("a transposition keeps every element"), &x, outer);
         self.transpose(&product, &flipped(product.shape.len()))
+    }
+
+    /// A plain matrix times each vector along the last axis.
+    pub fn sparse_product(&mut self, matrix: &SparseMatrix, x: &Operand, shape: &[usize]) -> Operand {
+        let rows = matrix.rows();
+        let map = Sparse::collect(shape.iter().product(), x.size(), |row, entries| {
+            let start = row / rows.len() * matrix.width();
+            entries.extend(rows[row % rows.len()].iter().map(|&(column, weight)| (start + column, weight)));
+        });
+        self.affine(vec![(x.clone(), map)], shape)
     }
 
     /// The product of two encrypted matrices, which holds all `m k n` terms at once.

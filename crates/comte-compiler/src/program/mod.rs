@@ -17,7 +17,7 @@ pub use self::input::InputSpec;
 pub use self::label::Label;
 pub use self::report::Report;
 pub(crate) use self::spec::Encoding;
-pub use self::spec::{ClientSpec, OutputSpec, overflow};
+pub use self::spec::{ClientSpec, OutputSpec, StoredSteps, overflow};
 use crate::batch::{interleave, lanes_for, sample};
 use crate::emit::emit;
 use crate::simulate::{Noise, Simulation, Source};

@@ -1,4 +1,7 @@
-//! The client's part of a program: parameters, keys, and how inputs and results lie in ciphertexts. It has no weights.
+//! The client's part of a program: parameters, keys, and how inputs and results lie in ciphertexts. It has no weights,
+//! other than those of steps that the model's owner has given to the client.
+
+use std::sync::Arc;
 
 use comte_ckks::client::Wiped;
 use comte_ckks::keys::KeySpec;
@@ -40,6 +43,15 @@ pub(crate) struct Encoding {
     pub bound: f64,
 }
 
+/// Steps that the client takes before it encrypts, as they are stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredSteps {
+    /// An ONNX model for one sample, whose outputs are the inputs that are encrypted.
+    pub onnx: Arc<[u8]>,
+    /// The samples in one input, if the program was compiled for a batch.
+    pub batch: Option<usize>,
+}
+
 /// All that a client needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClientSpec {
@@ -53,6 +65,8 @@ pub struct ClientSpec {
     pub outputs: Vec<OutputSpec>,
     /// The names of the columns that the inputs were calibrated on, if those came from a table.
     pub columns: Vec<String>,
+    /// The plain steps that make the inputs, if there are any. The compiler only carries them.
+    pub client_steps: Option<StoredSteps>,
     pub(crate) arguments: Vec<Encoding>,
     /// Each has one scale for all of its elements: the client learns it, so it must not vary with the weights.
     pub(crate) results: Vec<Encoding>,

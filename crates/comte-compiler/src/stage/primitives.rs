@@ -19,6 +19,8 @@ pub(crate) struct Primitives {
     pub nodes: Vec<Node>,
     /// The node of each of the graph's outputs.
     pub outputs: Vec<NodeId>,
+    /// The inputs that are exempt from calibration.
+    pub exempt_inputs: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -98,6 +100,19 @@ impl Primitives {
     pub fn liveness(&self) -> Liveness {
         let operands = |index: usize| self.nodes[index].operands().into_iter().map(|operand| operand.0).collect();
         Liveness::new(self.nodes.len(), operands, self.outputs.iter().map(|output| output.0))
+    }
+
+    /// For each node, whether it is made from exempt inputs alone, without a function. Samples do not narrow its range.
+    pub fn exempt(&self) -> Vec<bool> {
+        let mut exempt: Vec<bool> = Vec::new();
+        for node in &self.nodes {
+            exempt.push(match node.primitive {
+                Primitive::Input(index) => self.exempt_inputs.contains(&index),
+                Primitive::Apply { .. } => false,
+                _ => node.operands().iter().all(|operand| exempt[operand.0]),
+            });
+        }
+        exempt
     }
 
     /// The nodes on which an output depends, in order.

@@ -2,7 +2,7 @@
 
 use crate::graph::check_finite;
 use crate::shape::{broadcast, element_count};
-use crate::{Array, Convolution, Graph, MAX_ELEMENTS, Op, Result, Sliding, Value, invalid};
+use crate::{Array, Convolution, Graph, MAX_ELEMENTS, Op, Result, Sliding, SparseMatrix, Value, invalid};
 
 /// How a kernel slides over the one or two spatial axes of `[batch, channels, ...]`. An empty list means the default.
 #[derive(Clone, Debug, Default)]
@@ -82,6 +82,16 @@ impl Graph {
         let b = self.reshape(b, &[outer_b, &[k, n]].concat())?;
         let product = self.push(Op::MatrixProduct(a, b), [&outer[..], &[m, n]].concat())?;
         self.reshape(product, &shape)
+    }
+
+    /// A plain matrix times each vector along the last axis of `x`.
+    pub fn sparse_product(&mut self, matrix: SparseMatrix, x: Value) -> Result<Value> {
+        let (from, width) = (self.shape(x), matrix.width());
+        let Some(outer) = from.strip_suffix(&[width]) else {
+            return Err(invalid!("a matrix of {width} columns cannot multiply {from:?}; the lengths must agree"));
+        };
+        let shape = [outer, &[matrix.rows().len()]].concat();
+        self.push(Op::SparseProduct { input: x, matrix: matrix.into() }, shape)
     }
 
     /// Cross-correlates `[batch, channels, ...]` with constant `[outputs, channels / groups, ...]`, as ONNX's Conv does.

@@ -75,6 +75,20 @@ pub fn compare(c: &mut Call, comparison: Comparison) -> Result<Vec<Tensor>> {
     truth(c.graph.compare(comparison, a, b)?)
 }
 
+/// `a + b - both * a * b`, which is "or" for a factor of 1, and "exclusive or" for 2.
+pub fn either(c: &mut Call, both: f64) -> Result<Vec<Tensor>> {
+    let (sum, product) = (chain(c, Graph::add)?[0].value, chain(c, Graph::mul)?[0].value);
+    let excess = c.graph.scale(product, both, 0.0)?;
+    let result = c.graph.sub(sum, excess)?;
+    truth(c.graph.assume(result, 0.0, 1.0)?)
+}
+
+pub fn binarize(c: &mut Call) -> Result<Vec<Tensor>> {
+    let threshold = c.graph.scalar(c.float("threshold", 0.0));
+    let result = c.graph.compare(Comparison::Greater, c.value(0)?, threshold)?;
+    c.done(result)
+}
+
 pub fn select(c: &mut Call) -> Result<Vec<Tensor>> {
     let (condition, a, b) = (c.value(0)?, c.value(1)?, c.value(2)?);
     let shape = c.broadcast(&[condition, a, b])?;
@@ -96,7 +110,11 @@ pub fn select(c: &mut Call) -> Result<Vec<Tensor>> {
 }
 
 pub fn activation(c: &mut Call, function: Function) -> Result<Vec<Tensor>> {
-    let result = c.graph.apply(function, c.value(0)?)?;
+    let mut result = c.graph.apply(function, c.value(0)?)?;
+    if let (Ok(x), Some(y)) = (c.constant(0), c.graph.as_constant(result).cloned()) {
+        // A missing value stays missing, even through a maximum.
+        result = c.array(y.shape(), x.data().iter().zip(y.data()).map(|(&x, &y)| if x.is_nan() { x } else { y }))?;
+    }
     c.done(result)
 }
 

@@ -1,10 +1,11 @@
 //! From scores to classes. At the end of a model these steps need no weights, so the client takes them.
 
-use comte_graph::{Finish, Function};
+use comte_graph::{Finish, Function, Value};
 
 use super::layers::linear_scores;
 use super::shapes::reshaped;
 use crate::call::{Call, Result, refuse};
+use crate::tails::Hint;
 use crate::tensor::{Kind, Tensor};
 
 /// The server's version stays unused, and is dropped, unless another node computes with it.
@@ -37,9 +38,7 @@ fn picked(c: &mut Call, scores: &Tensor, axis: usize, step: Finish, keep: bool) 
     if !keep {
         shape.remove(axis);
     }
-    let client = scores.then([step, Finish::Reshape(shape.clone())]);
-    let stand_in = c.array(&shape, vec![0.0; shape.iter().product()])?;
-    Ok(Tensor { client: Some(client), ..Tensor::new(stand_in, Kind::Integer) })
+    c.on_client(scores.then([step, Finish::Reshape(shape)]), Kind::Integer)
 }
 
 pub fn pick(c: &mut Call, smallest: bool) -> Result<Vec<Tensor>> {
@@ -47,50 +46,88 @@ pub fn pick(c: &mut Call, smallest: bool) -> Result<Vec<Tensor>> {
     Ok(vec![picked(c, &c.tensor(0)?, axis, Finish::Pick { axis, smallest, last }, c.flag("keepdims", true))?])
 }
 
-/// The classes' names, and their numbers if they are integers.
-fn labels(c: &Call, integers: &'static str) -> (Vec<String>, Option<Vec<i64>>) {
-    let numbers = c.ints(integers).filter(|numbers| !numbers.is_empty());
-    let names = c.texts("classlabels_strings").unwrap_or_default();
-    (numbers.as_ref().map_or(names, |numbers| numbers.iter().map(i64::to_string).collect()), numbers)
+/// The scores of two classes, from a column of the second one's: `factor` times its negative, and times itself.
+pub fn opposed(c: &mut Call, column: Value, factor: f64) -> Result<Value> {
+    let signs = c.array(&[2], [-factor, factor])?;
+    Ok(c.graph.mul(column, signs)?)
+}
+
+/// A classifier's classes.
+pub struct Labels {
+    names: Vec<String>,
+    /// If they are integers.
+    numbers: Option<Vec<i64>>,
+}
+
+impl Labels {
+    /// Operators differ in the attribute that lists integers.
+    pub fn of(c: &Call, integers: &'static str) -> Self {
+        let numbers = c.ints(integers).filter(|numbers| !numbers.is_empty());
+        let names = c.texts("classlabels_strings").unwrap_or_default();
+        Self { names: numbers.as_ref().map_or(names, |numbers| numbers.iter().map(i64::to_string).collect()), numbers }
+    }
+
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn named(&self, scores: Tensor) -> Tensor {
+        Tensor { classes: self.names.clone(), ..scores }
+    }
+
+    /// For each row of `scores`, the label of the highest, after the client's step `before`.
+    pub fn pick(&self, c: &mut Call, scores: &Tensor, before: Option<Finish>) -> Result<Tensor> {
+        let scores = c.on_client(scores.then(before), Kind::Real)?;
+        if c.graph.shape(scores.value)[1] != self.count() {
+            refuse!("its weights do not match its classes and features");
+        }
+        let label = picked(c, &scores, 1, Finish::Pick { axis: 1, smallest: false, last: false }, false)?;
+        Ok(match &self.numbers {
+            Some(numbers) => {
+                let lookup = Finish::Lookup(numbers.iter().map(|&number| number as f64).collect());
+                Tensor { client: Some(label.then([lookup])), ..label }
+            }
+            None => Tensor { kind: Kind::Text, ..self.named(label) },
+        })
+    }
+
+    /// The scores after a classifier's `post_transform`.
+    pub fn transformed(&self, c: &mut Call, scores: Tensor, transform: &str) -> Result<Tensor> {
+        Ok(self.named(match transform {
+            "NONE" => scores,
+            "SOFTMAX" => shares(c, &scores, 1, false)?,
+            "LOGISTIC" => {
+                let hint = Some(Hint::Sigmoid(scores.value));
+                Tensor { hint, ..Tensor::real(c.graph.apply(Function::Sigmoid, scores.value)?) }
+            }
+            other => refuse!("the transform {other:?} is not supported"),
+        }))
+    }
 }
 
 pub fn zip_map(c: &mut Call) -> Result<Vec<Tensor>> {
-    let (classes, _) = labels(c, "classlabels_int64s");
-    if c.shape(0)?.last() != Some(&classes.len()) {
+    let labels = Labels::of(c, "classlabels_int64s");
+    if c.shape(0)?.last() != Some(&labels.count()) {
         refuse!("it needs a label for each score");
     }
-    Ok(vec![Tensor { classes, ..c.tensor(0)? }])
+    Ok(vec![labels.named(c.tensor(0)?)])
 }
 
 pub fn linear_classifier(c: &mut Call) -> Result<Vec<Tensor>> {
-    let (classes, numbers) = labels(c, "classlabels_ints");
+    let labels = Labels::of(c, "classlabels_ints");
     let [mut weights, mut intercepts] = ["coefficients", "intercepts"].map(|name| c.floats(name).unwrap_or_default());
-    if classes.len() == 2 && c.shape(0)?.last() == Some(&weights.len()) {
+    if labels.count() == 2 && c.shape(0)?.last() == Some(&weights.len()) {
         for list in [&mut weights, &mut intercepts] {
             *list = list.iter().map(|value| -value).chain(list.iter().copied()).collect();
         }
     }
-    let opposed = |list: &[f64]| list.iter().zip(&list[list.len() / 2..]).all(|(a, b)| *a == -b);
+    let is_opposed = |list: &[f64]| list.iter().zip(&list[list.len() / 2..]).all(|(a, b)| *a == -b);
     let mut transform = c.text("post_transform", "NONE");
     // The sigmoids of -s and s are the softmax of their halves, which the client can take.
-    if transform == "LOGISTIC" && classes.len() == 2 && opposed(&weights) && opposed(&intercepts) {
+    if transform == "LOGISTIC" && labels.count() == 2 && is_opposed(&weights) && is_opposed(&intercepts) {
         weights.iter_mut().chain(&mut intercepts).for_each(|value| *value /= 2.0);
         transform = "SOFTMAX".into();
     }
-    let scores = Tensor { classes, ..Tensor::real(linear_scores(c, weights, intercepts)?) };
-    if c.graph.shape(scores.value)[1] != scores.classes.len() {
-        refuse!("its coefficients do not match its classes and features");
-    }
-    let transformed = match transform.as_str() {
-        "NONE" => scores.clone(),
-        "SOFTMAX" => shares(c, &scores, 1, false)?,
-        "LOGISTIC" => Tensor { value: c.graph.apply(Function::Sigmoid, scores.value)?, ..scores.clone() },
-        other => refuse!("the transform {other:?} is not supported"),
-    };
-    let mut label = picked(c, &scores, 1, Finish::Pick { axis: 1, smallest: false, last: false }, false)?;
-    match numbers {
-        Some(numbers) => label.client = Some(label.then([Finish::Lookup(numbers.iter().map(|&n| n as f64).collect())])),
-        None => (label.kind, label.classes) = (Kind::Text, scores.classes),
-    }
-    Ok(vec![label, transformed])
+    let scores = Tensor::real(linear_scores(c, weights, intercepts)?);
+    Ok(vec![labels.pick(c, &scores, None)?, labels.transformed(c, scores, &transform)?])
 }

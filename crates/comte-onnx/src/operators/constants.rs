@@ -25,6 +25,15 @@ pub fn fold_pair(c: &mut Call, f: fn(f64, f64) -> f64) -> Result<Value> {
     c.array(&shape, a?.into_iter().zip(b?).map(|(a, b)| f(a, b)))
 }
 
+/// NaN cannot be encrypted, so on the server this is never true.
+pub fn is_nan(c: &mut Call) -> Result<Vec<Tensor>> {
+    if c.is_constant(0) {
+        return truth(fold(c, |x| f64::from(x.is_nan()))?[0].value);
+    }
+    let (never, shape) = (c.graph.scalar(0.0), c.graph.shape(c.value(0)?).to_vec());
+    truth(c.graph.broadcast_to(never, &shape)?)
+}
+
 pub fn remainder(c: &mut Call) -> Result<Vec<Tensor>> {
     let floored = |a: f64, b: f64| if a % b * b.signum() < 0.0 { a % b + b } else { a % b };
     let result = fold_pair(c, if c.flag("fmod", false) { |a, b| a % b } else { floored })?;
@@ -36,8 +45,8 @@ pub fn vector(c: &mut Call, values: Vec<f64>, kind: Kind) -> Result<Tensor> {
 }
 
 pub fn constant(c: &mut Call) -> Result<Vec<Tensor>> {
-    let tensor = if let Some(stored) = c.attribute("value").and_then(|attribute| attribute.tensor.as_ref()) {
-        c.source.load(stored, c.graph)?
+    let tensor = if let Some(stored) = c.stored("value")? {
+        stored
     } else if let Some(values) = c.floats("value_floats") {
         vector(c, values, Kind::Real)?
     } else if let Some(values) = c.ints("value_ints") {
@@ -55,8 +64,8 @@ pub fn constant(c: &mut Call) -> Result<Vec<Tensor>> {
 pub fn filled(c: &mut Call) -> Result<Vec<Tensor>> {
     let shape = lengths(&c.required_list("lengths", 0)?)?;
     c.reserve(&shape)?;
-    let element = match c.attribute("value").and_then(|attribute| attribute.tensor.as_ref()) {
-        Some(stored) => c.source.load(stored, c.graph)?,
+    let element = match c.stored("value")? {
+        Some(stored) => stored,
         None => Tensor::real(c.graph.scalar(0.0)),
     };
     let scalar = c.graph.reshape(element.value, &[])?;

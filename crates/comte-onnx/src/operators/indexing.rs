@@ -4,7 +4,9 @@ use comte_graph::{Finish, Value};
 
 use super::shapes::reshaped;
 use crate::call::{Call, Result, axes, lengths, refuse, wrap};
-use crate::tensor::Tensor;
+use crate::client::Place;
+use crate::tensor::{Kind, Tensor};
+use crate::{proto, tails};
 
 /// Gives an axis `length` positions, each a copy of its `source`.
 fn along(c: &mut Call, x: Value, axis: usize, length: usize, source: impl Fn(usize) -> usize) -> Result<Value> {
@@ -124,22 +126,63 @@ pub fn extract_features(c: &mut Call) -> Result<Vec<Tensor>> {
     match &shape[..] {
         [] => refuse!("its input has no axis"),
         [_] => take(c, 0, &[1, count]),
+        &[_, columns @ (1..)]
+            if c.is_constant(0) && c.tensor(1)?.origin.is_some_and(|origin| origin.place != Place::Server) =>
+        {
+            weigh_columns(c, columns)
+        }
         [outer @ .., _] => take(c, outer.len(), &[outer, &[count]].concat()),
     }
 }
 
+/// The position that an index names along an axis.
+pub fn position(index: f64, length: usize) -> Result<usize> {
+    match wrap(index as i64, length).filter(|_| index.fract() == 0.0) {
+        Some(position) => Ok(position),
+        None => refuse!("the index {index} is outside an axis of {length}; give one from 0 to {}", length.max(1) - 1),
+    }
+}
+
 fn take(c: &mut Call, axis: usize, shape: &[usize]) -> Result<Vec<Tensor>> {
-    let (data, indices, from) = (c.tensor(0)?, c.tensor(1)?, c.shape(0)?);
+    let (data, mut indices, from) = (c.tensor(0)?, c.tensor(1)?, c.shape(0)?);
     c.reserve(shape)?;
-    let labels =
-        c.graph.as_constant(data.value).filter(|_| indices.is_picked() && !data.is_picked() && from.len() == 1);
-    if let Some(labels) = labels {
+    let labels = c.graph.as_constant(data.value).filter(|_| !data.is_picked() && from.len() == 1).cloned();
+    if labels.is_some()
+        && indices.origin.is_some()
+        && let Some(decision) = tails::decision(c, &indices)?
+    {
+        indices = c.on_client(decision, Kind::Integer)?;
+    }
+    if let Some(labels) = labels.filter(|_| indices.is_picked()) {
         let client = Some(indices.then([Finish::Lookup(labels.data().to_vec())]));
         return Ok(vec![reshaped(c, &Tensor { value: indices.value, client, ..data }, shape)?]);
     }
-    let positions: Option<Vec<usize>> = c.constant(1)?.data().iter().map(|&i| wrap(i as i64, from[axis])).collect();
-    let Some(positions) = positions else { refuse!("an index is outside an axis of {}", from[axis]) };
+    let positions =
+        c.constant(1)?.data().iter().map(|&index| position(index, from[axis])).collect::<Result<Vec<_>>>()?;
     let taken = c.graph.take(c.value(0)?, axis, &positions)?;
     let result = c.graph.reshape(taken, shape)?;
+    c.done(result)
+}
+
+/// The columns of a model's own table, at indices that the client knows. It sends those one-hot, so the table is not
+/// shared.
+fn weigh_columns(c: &mut Call, columns: usize) -> Result<Vec<Tensor>> {
+    let (table, shape) = (c.value(0)?, [c.shape(1)?, vec![columns]].concat());
+    let categories = (0..columns as i64).collect();
+    let node = proto::Node {
+        operator: "OneHotEncoder".into(),
+        domain: c.node.domain.clone(),
+        outputs: vec![format!("the categories of {}", c.node.inputs[1])],
+        attributes: vec![
+            proto::Attribute { name: "cats_int64s".into(), ints: categories, ..Default::default() },
+            proto::Attribute { name: "zeros".into(), int: Some(0), ..Default::default() },
+        ],
+        ..Default::default()
+    };
+    let flags = c.ask_client(1, node, &shape)?[0];
+    let flags = c.graph.reshape(flags, &[c.graph.size(flags) / columns, columns])?;
+    let flags = c.graph.transpose(flags, &[1, 0])?;
+    c.reserve(&[c.graph.size(table) / columns, c.graph.shape(flags)[1]])?;
+    let result = c.graph.matmul(table, flags)?;
     c.done(result)
 }

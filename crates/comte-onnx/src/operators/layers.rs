@@ -20,6 +20,12 @@ pub fn matrix_product(c: &mut Call) -> Result<Vec<Tensor>> {
     c.done(result)
 }
 
+pub fn einsum(c: &mut Call) -> Result<Vec<Tensor>> {
+    let operands = (0..c.input_count()).map(|index| c.value(index)).collect::<Result<Vec<_>>>()?;
+    let result = c.graph.einsum(&c.text("equation", ""), &operands)?;
+    c.done(result)
+}
+
 pub fn gemm(c: &mut Call) -> Result<Vec<Tensor>> {
     let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, flag)| -> Result<Value> {
         let (x, mut order) = (c.value(index)?, (0..c.shape(index)?.len()).collect::<Vec<_>>());

@@ -1,28 +1,45 @@
 //! The supported operators, by name.
 
 mod arithmetic;
+mod categories;
 mod classes;
 mod constants;
 mod indexing;
 mod layers;
 mod normalization;
+mod recurrent;
 mod reductions;
 mod resize;
+mod scattering;
 mod shapes;
+mod svm;
+mod trees;
 mod upsampling;
 
 use comte_graph::{Comparison, Function, Graph};
 
 use self::arithmetic::{activation, smooth};
-use self::constants::{fold, fold_pair};
+pub use self::classes::opposed;
+use self::constants::fold;
+use self::recurrent::{Cell, recurrent};
 use self::reductions::reduce;
 use crate::call::Operator;
+use crate::{OWN_DOMAIN, proto};
 
 pub fn find(domain: &str, name: &str) -> Option<Operator> {
     match domain {
         "" => element_wise(name).or_else(|| structural(name)),
         "ai.onnx.ml" => classical(name),
+        OWN_DOMAIN => own(name),
         _ => None,
+    }
+}
+
+/// Whether a node's reals have the precision of its inputs. Most of the classical operators always give floats.
+pub fn keeps_type(node: &proto::Node) -> bool {
+    match node.domain.as_str() {
+        "" => !matches!(node.operator.as_str(), "Cast" | "CastLike"),
+        _ => matches!(node.operator.as_str(), "ArrayFeatureExtractor" | "Binarizer" | "Imputer"),
     }
 }
 
@@ -39,7 +56,11 @@ fn element_wise(name: &str) -> Option<Operator> {
         "Neg" => |c| arithmetic::affine(c, -1.0, 0.0),
         "Not" => |c| arithmetic::affine(c, -1.0, 1.0),
         "And" => |c| arithmetic::chain(c, Graph::mul),
+        "Or" => |c| arithmetic::either(c, 1.0),
+        "Xor" => |c| arithmetic::either(c, 2.0),
+        "IsNaN" => constants::is_nan,
         "Where" => arithmetic::select,
+        "Equal" => |c| arithmetic::compare(c, Comparison::Equal),
         "Greater" => |c| arithmetic::compare(c, Comparison::Greater),
         "GreaterOrEqual" => |c| arithmetic::compare(c, Comparison::GreaterOrEqual),
         "Less" => |c| arithmetic::compare(c, Comparison::Less),
@@ -64,19 +85,20 @@ fn element_wise(name: &str) -> Option<Operator> {
         "Celu" => |c| arithmetic::elu(c, 1.0, c.float("alpha", 1.0), c.float("alpha", 1.0)),
         "Elu" => |c| arithmetic::elu(c, 1.0, c.float("alpha", 1.0), 1.0),
         "Selu" => |c| arithmetic::elu(c, c.float("gamma", 1.050_701), c.float("alpha", 1.673_263_2), 1.0),
+        "Acos" => |c| smooth(c, "acos", f64::acos),
+        "Asin" => |c| smooth(c, "asin", f64::asin),
         "Atan" => |c| smooth(c, "atan", f64::atan),
         "Cos" => |c| smooth(c, "cos", f64::cos),
         "HardSwish" => |c| smooth(c, "hard_swish", |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
         "Mish" => |c| smooth(c, "mish", |x| x * arithmetic::softplus(x).tanh()),
         "Sin" => |c| smooth(c, "sin", f64::sin),
+        "Tan" => |c| smooth(c, "tan", f64::tan),
         "Softplus" => |c| smooth(c, "softplus", arithmetic::softplus),
         "Softsign" => |c| smooth(c, "softsign", |x| x / (1.0 + x.abs())),
 
         "Ceil" => |c| fold(c, f64::ceil),
         "Floor" => |c| fold(c, f64::floor),
         "Round" => |c| fold(c, f64::round_ties_even),
-        "Equal" => |c| constants::truth(fold_pair(c, |a, b| f64::from(a == b))?),
-        "Or" => |c| constants::truth(fold_pair(c, f64::max)?),
         "Mod" => constants::remainder,
         _ => return None,
     })
@@ -87,6 +109,10 @@ fn structural(name: &str) -> Option<Operator> {
         "Conv" => layers::convolution,
         "Gemm" => layers::gemm,
         "MatMul" => layers::matrix_product,
+        "Einsum" => layers::einsum,
+        "RNN" => |c| recurrent(c, Cell::Plain),
+        "GRU" => |c| recurrent(c, Cell::Gru),
+        "LSTM" => |c| recurrent(c, Cell::Lstm),
         "AveragePool" => layers::average_pool,
         "MaxPool" => layers::max_pool,
         "ConvTranspose" => upsampling::transposed_convolution,
@@ -111,6 +137,7 @@ fn structural(name: &str) -> Option<Operator> {
         "ReduceSumSquare" => |c| reduce(c, reductions::sum_of_squares),
         "ReduceLogSum" => |c| reduce(c, reductions::log_sum),
         "ReduceLogSumExp" => |c| reduce(c, reductions::log_sum_exp),
+        "CumSum" => reductions::running_total,
 
         "Softmax" => |c| classes::softmax(c, false),
         "LogSoftmax" => |c| classes::softmax(c, true),
@@ -130,6 +157,12 @@ fn structural(name: &str) -> Option<Operator> {
 
         "Concat" => indexing::concat,
         "Gather" => indexing::gather,
+        "GatherElements" => |c| scattering::gather(c, scattering::of_elements(c)?),
+        "GatherND" => |c| scattering::gather(c, scattering::of_slices(c)?),
+        "Scatter" | "ScatterElements" => |c| scattering::scatter(c, scattering::of_elements(c)?),
+        "ScatterND" => |c| scattering::scatter(c, scattering::of_slices(c)?),
+        "Trilu" => scattering::triangle,
+        "OneHot" => categories::one_hot,
         "Pad" => indexing::pad,
         "Slice" => indexing::slice,
         "Split" => indexing::split,
@@ -144,16 +177,36 @@ fn structural(name: &str) -> Option<Operator> {
     })
 }
 
-/// The domain `ai.onnx.ml`, which skl2onnx writes.
+/// The domain `ai.onnx.ml`, which skl2onnx and onnxmltools write.
 fn classical(name: &str) -> Option<Operator> {
     Some(match name {
         "ArrayFeatureExtractor" => indexing::extract_features,
-        "Imputer" => normalization::imputer,
+        "Binarizer" => arithmetic::binarize,
+        "CategoryMapper" => categories::category_mapper,
+        "Imputer" => categories::imputer,
+        "LabelEncoder" => |c| categories::label_encoder(c, false),
         "LinearClassifier" => classes::linear_classifier,
         "LinearRegressor" => layers::linear_regressor,
         "Normalizer" => normalization::normalizer,
+        "OneHotEncoder" => categories::one_hot_encoder,
+        "SVMClassifier" => svm::classifier,
+        "SVMRegressor" => svm::regressor,
+        "TreeEnsembleClassifier" => trees::classifier,
+        "TreeEnsembleRegressor" => trees::regressor,
         "Scaler" => normalization::scaler,
         "ZipMap" => classes::zip_map,
+        _ => return None,
+    })
+}
+
+fn own(name: &str) -> Option<Operator> {
+    Some(match name {
+        "Categories" => |c| categories::label_encoder(c, true),
+        "Decisions" => svm::decisions,
+        "Digits" => trees::digits,
+        "IsMissing" => |c| c.constant(0).and_then(|_| constants::is_nan(c)),
+        // `Steps::run` refuses a missing value here, where a tree would take it.
+        "Required" => |c| Ok(vec![c.tensor(0)?]),
         _ => return None,
     })
 }

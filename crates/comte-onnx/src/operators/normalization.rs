@@ -4,6 +4,7 @@ use comte_graph::{Finish, Function, Value};
 
 use super::reductions::{l1, sum_of_squares};
 use crate::call::{Call, Result, refuse};
+use crate::client::rounded;
 use crate::tensor::Tensor;
 
 /// Input `index`, shaped to broadcast along the channel axis of `shape`.
@@ -94,16 +95,9 @@ pub fn scaler(c: &mut Call) -> Result<Vec<Tensor>> {
         let values = c.array(&[values.len()], values)?;
         Ok(c.graph.broadcast_to(values, &shape)?)
     });
-    let centred = c.graph.sub(c.value(0)?, offset?)?;
+    let centred = Tensor { is_double: c.tensor(0)?.is_double, ..Tensor::real(c.graph.sub(c.value(0)?, offset?)?) };
+    let centred = rounded(c.graph, &centred)?;
     Ok(vec![Tensor::real(c.graph.mul(centred, scale?)?)])
-}
-
-/// NaN cannot be encrypted, so a step that replaces it finds nothing to do.
-pub fn imputer(c: &mut Call) -> Result<Vec<Tensor>> {
-    if c.floats("imputed_value_floats").is_none() || !c.float("replaced_value_float", 0.0).is_nan() {
-        refuse!("it replaces a value other than NaN");
-    }
-    c.done(c.value(0)?)
 }
 
 pub fn normalizer(c: &mut Call) -> Result<Vec<Tensor>> {

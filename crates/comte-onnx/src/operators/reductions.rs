@@ -2,7 +2,7 @@
 
 use comte_graph::{Function, Graph, Result as Built, Value};
 
-use crate::call::{Call, Result, axes, refuse};
+use crate::call::{Call, Result, axes, axis, refuse};
 use crate::tensor::{Kind, Tensor};
 
 /// Reduces the given axes, and leaves them with length 1 if asked to.
@@ -19,6 +19,18 @@ pub fn reduce(c: &mut Call, reduction: Reduction) -> Result<Vec<Tensor>> {
     if c.tensor(0)?.kind != Kind::Real && c.graph.as_constant(result).is_none_or(fractional) {
         refuse!("it reduces integers, whose result may need rounding");
     }
+    c.done(result)
+}
+
+pub fn running_total(c: &mut Call) -> Result<Vec<Tensor>> {
+    let (shape, Some(along)) = (c.shape(0)?, c.scalar(1)?) else { refuse!("its axis is missing") };
+    let along = axis(along as i64, shape.len())?;
+    let (length, is_reversed) = (shape[along], c.flag("reverse", false));
+    let skipped = usize::from(c.flag("exclusive", false));
+    let turned = |position: usize| if is_reversed { length - 1 - position } else { position };
+    let terms = c.graph.spread(c.value(0)?, along, (0..length).map(|i| i.checked_sub(skipped).map(turned)))?;
+    let totals = c.graph.cumsum(terms, along)?;
+    let result = c.graph.spread(totals, along, (0..length).map(|i| Some(turned(i))))?;
     c.done(result)
 }
 

@@ -4,6 +4,7 @@ use comte_graph::Finish;
 
 use super::constants::fold;
 use crate::call::{Call, Result, axes, axis, lengths, refuse};
+use crate::proto;
 use crate::tensor::{Kind, Tensor};
 
 /// A tensor under another shape, for the server and for the client alike.
@@ -90,23 +91,24 @@ pub fn dropout(c: &mut Call) -> Result<Vec<Tensor>> {
 pub fn cast(c: &mut Call) -> Result<Vec<Tensor>> {
     let number = c.int("to", 0);
     let Some(kind) = Kind::of(number) else { refuse!("element type {number} is not supported") };
-    convert(c, kind)
+    convert(c, kind, number == proto::DOUBLE.into())
 }
 
 pub fn cast_like(c: &mut Call) -> Result<Vec<Tensor>> {
-    convert(c, c.tensor(1)?.kind)
+    convert(c, c.tensor(1)?.kind, c.tensor(1)?.is_double)
 }
 
 /// Precision is kept: a cast to a narrower float does not round, nor one to a narrower integer wrap.
-fn convert(c: &mut Call, kind: Kind) -> Result<Vec<Tensor>> {
+fn convert(c: &mut Call, kind: Kind, is_double: bool) -> Result<Vec<Tensor>> {
     let tensor = c.tensor(0)?;
     let tensor = match (tensor.kind, kind) {
         (from, to) if from == to => tensor,
         (Kind::Text, _) | (_, Kind::Text) => refuse!("it converts between text and numbers"),
         (Kind::Truth, _) | (_, Kind::Real) => tensor,
+        (Kind::Real, Kind::Integer) if tensor.is_class() => tensor,
         _ if !c.is_constant(0) => refuse!("it rounds an encrypted value"),
         (_, Kind::Integer) => fold(c, f64::trunc)?.remove(0),
         (_, Kind::Truth) => fold(c, |x| f64::from(x != 0.0))?.remove(0),
     };
-    Ok(vec![Tensor { kind, ..tensor }])
+    Ok(vec![Tensor { kind, is_double, ..tensor }])
 }

@@ -15,7 +15,7 @@ fn real_exports_give_what_onnxruntime_gives() {
         let case = serde_json::from_slice(&std::fs::read(path.with_extension("json")).unwrap()).unwrap();
         crate::mutation::survivors(&model, 200);
         match import_bytes(&model, &Options::default()) {
-            Ok(graph) => (!crate::case::passes(&graph, &case)).then(|| format!("{name}: wrong answer")),
+            Ok(imported) => (!crate::case::passes(&imported.graph, &case)).then(|| format!("{name}: wrong answer")),
             Err(error) => Some(format!("{name}: {error}")),
         }
     };

@@ -1,67 +1,16 @@
-//! Small models written field by field, for what the node cases leave out: faults, limits and exporters' habits.
+//! Small models, for what the node cases leave out: faults, limits and exporters' habits.
 
 use comte_graph::{Array, Finish, Graph};
 use comte_onnx::{Error, Options, import, import_bytes};
 
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    [bytes, vec![value as u8]].concat()
-}
-
-fn number(tag: u64, value: i64) -> Vec<u8> {
-    [varint(tag << 3), varint(value as u64)].concat()
-}
-
-fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    [&varint(tag << 3 | 2), &varint(bytes.as_ref().len() as u64), bytes.as_ref()].concat()
-}
-
-/// A node of the form `"output = Operator input input"`, under field `tag` of a graph (1) or function (7).
-fn node_in(tag: u64, text: &str, attributes: &[Vec<u8>]) -> Vec<u8> {
-    let (outputs, call) = text.split_once(" = ").unwrap();
-    let mut words = call.split(' ');
-    let operator = words.next().unwrap();
-    let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
-    let lists = words.map(|input| field(1, input)).chain(outputs.split(' ').map(|output| field(2, output)));
-    let attributes = attributes.iter().map(|attribute| field(5, attribute));
-    field(tag, lists.chain(attributes).chain([field(4, operator), field(7, domain)]).flatten().collect::<Vec<_>>())
-}
-
-fn node(text: &str) -> Vec<u8> {
-    node_in(1, text, &[])
-}
-
-fn attribute(name: &str, value: Vec<u8>) -> Vec<u8> {
-    [field(1, name), value].concat()
-}
-
-fn stored(name: &str, shape: &[i64], data_type: i64, data: Vec<u8>) -> Vec<u8> {
-    let dims: Vec<u8> = shape.iter().flat_map(|&length| number(1, length)).collect();
-    field(5, [dims, number(2, data_type), field(8, name), data].concat())
-}
-
-fn reals(name: &str, shape: &[i64], values: &[f32]) -> Vec<u8> {
-    stored(name, shape, 1, field(9, values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()))
-}
-
-fn integers(name: &str, shape: &[i64], values: &[i64]) -> Vec<u8> {
-    stored(name, shape, 7, values.iter().flat_map(|&value| number(7, value)).collect())
-}
-
-/// A model from input `x` to output `y`. A length of 0 is symbolic.
-fn model(shape: &[i64], parts: &[Vec<u8>]) -> Vec<u8> {
-    let dim = |&length: &i64| field(1, if length == 0 { field(2, "N") } else { number(1, length) });
-    let kind = field(1, [number(1, 1), field(2, shape.iter().flat_map(dim).collect::<Vec<_>>())].concat());
-    let ports = [field(11, [field(1, "x"), field(2, kind)].concat()), field(12, field(1, "y"))];
-    [field(7, [parts.concat(), ports.concat()].concat()), field(8, number(2, 17))].concat()
-}
+use crate::writing::{attribute, field, integers, model, node, node_in, number, reals, stored};
 
 fn load(bytes: &[u8]) -> Result<Graph, Error> {
-    import_bytes(bytes, &Options::default())
+    load_with(bytes, &Options::default())
+}
+
+fn load_with(bytes: &[u8], options: &Options) -> Result<Graph, Error> {
+    import_bytes(bytes, options).map(|imported| imported.graph)
 }
 
 fn run(graph: &Graph, x: &[f64]) -> Vec<Array> {
@@ -76,10 +25,18 @@ fn refused(result: Result<Graph, Error>, words: &str) {
 
 #[test]
 fn one_error_lists_every_unsupported_node_that_an_output_needs() {
-    let nodes = ["a = Floor x", "b = Relu a", "c = LSTM b", "dead = Det x", "d\n = NonZero x", "y = Add c d\n"];
+    let nodes = [
+        "m = MatMul x x",
+        "a = Floor m",
+        "b = Relu a",
+        "c = Hardmax b",
+        "dead = Det x",
+        "d\n = NonZero x",
+        "y = Add c d\n",
+    ];
     let expected = [
         "Floor \"a\": input 0 is encrypted, and must be a constant",
-        "LSTM \"c\": is not supported",
+        "Hardmax \"c\": is not supported",
         "NonZero \"d\\n\": is not supported",
     ];
     assert_eq!(load(&model(&[2], &nodes.map(node))).err(), Some(Error::Unsupported(expected.map(String::from).into())));
@@ -101,7 +58,7 @@ fn view() -> Vec<u8> {
 #[test]
 fn shape_arithmetic_folds_and_only_the_batch_may_stay_open() {
     refused(load(&view()), "leaves its shape [?, 2, ?] open");
-    let with = |shape: [usize; 3]| import_bytes(&view(), &Options { shapes: vec![shape.into()], ..Options::default() });
+    let with = |shape: [usize; 3]| load_with(&view(), &Options { shapes: vec![shape.into()], ..Options::default() });
     assert_eq!(run(&with([1, 2, 2]).unwrap(), &[1.0, 2.0, 3.0, 4.0])[0].shape(), [1, 4]);
     refused(with([1, 3, 2]), "has shape [?, 2, ?], not [1, 3, 2]");
 }
@@ -118,7 +75,8 @@ fn the_client_takes_the_trailing_softmax_and_picks_the_class() {
     let output = &graph.outputs()[0];
     assert_eq!((output.value, &output.finish[0]), (graph.inputs()[0].value, &Finish::Softmax(1)));
     assert_eq!(output.classes[run(&graph, &[0.0, 2.0, 1.0])[0].data()[0] as usize], "dog");
-    refused(load(&classifier("y = Add i i")), "picked only after decryption");
+    let nodes = ["m = MatMul x x", "i = ArgMax m", "y = Add i i"].map(node);
+    refused(load(&model(&[2, 2], &nodes)), "picked only after decryption");
 }
 
 #[test]
@@ -153,13 +111,47 @@ fn functions_are_inlined_with_their_arguments() {
 }
 
 #[test]
+fn a_function_may_be_called_without_an_optional_input() {
+    let ports = [field(1, "F"), field(4, "a"), field(4, "low"), field(4, "high"), field(5, "b")].concat();
+    let function = [ports, node_in(7, "b = Clip a low high", &[]), field(10, "local")].concat();
+    for (call, expected) in [("y = local.F x one", [1.0, 2.0]), ("y = local.F x  one", [0.0, 1.0])] {
+        let bytes = [model(&[2], &[reals("one", &[], &[1.0]), node(call)]), field(25, &function)].concat();
+        assert_eq!(run(&load(&bytes).unwrap(), &[0.0, 2.0])[0].data(), expected);
+    }
+}
+
+#[test]
+fn truth_values_combine_and_nothing_encrypted_is_nan() {
+    let tests = [reals("t", &[], &[2.0]), node("a = GreaterOrEqual x t"), node("b = LessOrEqual x t")].concat();
+    for (last, expected) in [
+        ("y = Or a b", [1.0, 1.0, 1.0]),
+        ("y = Xor a b", [1.0, 0.0, 1.0]),
+        ("y = Equal x t", [0.0, 1.0, 0.0]),
+        ("y = IsNaN x", [0.0, 0.0, 0.0]),
+    ] {
+        let graph = load(&model(&[3], &[tests.clone(), node(last)])).unwrap();
+        assert_eq!(run(&graph, &[1.0, 2.0, 3.0])[0].data(), expected, "{last}");
+    }
+}
+
+#[test]
+fn the_client_picks_a_label_that_is_looked_up_by_a_comparison() {
+    let constants = [reals("zero", &[], &[0.0]), integers("labels", &[2], &[7, 9])].concat();
+    let cast = node_in(1, "i = Cast above", &[attribute("to", number(3, 7))]);
+    let graph = load(&model(&[3], &[constants, node("above = Greater x zero"), cast, node("y = Gather labels i")]));
+    let graph = graph.unwrap();
+    assert!(!graph.has_functions());
+    assert_eq!(run(&graph, &[-1e-9, 0.0, 1e-9])[0].data(), [7.0, 7.0, 9.0]);
+}
+
+#[test]
 fn each_limit_names_itself() {
     refused(load(&with_function(node_in(7, "b = local.F a", &[]))), "max-nesting");
     refused(load(&model(&[1], &[reals("w", &[1 << 20, 1 << 20], &[]), node("y = Add x w")])), "max-elements");
     refused(load(&model(&[1], &[integers("s", &[1], &[1 << 30]), node("y = Expand x s")])), "max-elements");
     let small = classifier("y = Identity p");
-    refused(import_bytes(&small, &Options { max_nodes: 2, ..Options::default() }), "max-nodes");
-    refused(import_bytes(&small, &Options { max_bytes: 9, ..Options::default() }), "max-model-bytes");
+    refused(load_with(&small, &Options { max_nodes: 2, ..Options::default() }), "max-nodes");
+    refused(load_with(&small, &Options { max_bytes: 9, ..Options::default() }), "max-model-bytes");
 }
 
 #[test]
@@ -175,7 +167,7 @@ fn external_weights_come_only_from_the_models_folder() {
         let weights =
             stored("w", &[1], 1, [entry("location", location), entry("offset", offset), number(14, 1)].concat());
         std::fs::write(folder.join("m.onnx"), model(&[1], &[weights, node("y = Mul x w")])).unwrap();
-        import(&folder.join("m.onnx"), &Options::default())
+        import(&folder.join("m.onnx"), &Options::default()).map(|imported| imported.graph)
     };
     assert_eq!(run(&with("weights", "4").unwrap(), &[2.0])[0].data(), [10.0]);
     refused(with("weights", "6"), "cut short");
@@ -203,7 +195,7 @@ fn a_model_and_its_weights_may_be_links_into_one_folder_of_blobs() {
         let link = snapshot.join("model.onnx.data");
         std::fs::write(snapshot.join(target), 5f32.to_le_bytes()).unwrap();
         std::os::unix::fs::symlink(target, &link).unwrap();
-        let graph = import(&snapshot.join("model.onnx"), &Options::default());
+        let graph = import(&snapshot.join("model.onnx"), &Options::default()).map(|imported| imported.graph);
         std::fs::remove_file(link).unwrap();
         graph
     };

@@ -26,7 +26,7 @@ fn every_node_case_is_right_or_refused_as_recorded() {
             crate::mutation::survivors(&model, 1000);
         }
         match &imported {
-            Ok(graph) => wrong.extend((!crate::case::passes(graph, case)).then_some(name)),
+            Ok(imported) => wrong.extend((!crate::case::passes(&imported.graph, case)).then_some(name)),
             Err(error) => println!("{name}: {error}"),
         }
         let lists = record.entry(case["operators"][0].as_str().unwrap()).or_default();

@@ -16,7 +16,7 @@ fn payload(name: &str) -> Vec<u8> {
 }
 
 fn check(model: &str, images: &str, outputs: &str, normalise: fn(usize, f64) -> f64) {
-    let graph = import(&data(model), &Options::default()).unwrap();
+    let graph = import(&data(model), &Options::default()).unwrap().graph;
     let shape = graph.shape(graph.inputs()[0].value);
     let (images, outputs) = (payload(images), payload(outputs));
     for (image, expected) in images.chunks(shape.iter().product()).zip(outputs.chunks(40)).take(4) {

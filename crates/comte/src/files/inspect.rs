@@ -161,5 +161,12 @@ fn spec_rows(spec: &ClientSpec) -> Rows {
     });
     let outputs = spec.inner.outputs.iter().map(|port| ("output", format!("{:?}, shape {:?}", port.name, port.shape)));
     let keys = [spec.inner.keys.clone()].into_iter().chain(spec.master_key_specs());
-    inputs.chain(outputs).chain(keys.map(|specs| key_row(&spec.parameters, &specs))).collect()
+    let keys = keys.map(|specs| key_row(&spec.parameters, &specs));
+    let Some(steps) = &spec.steps else { return inputs.chain(outputs).chain(keys).collect() };
+    let plain = spec.inputs().into_iter().map(|port| {
+        let content = if port.is_text() { "text" } else { "numbers" };
+        ("input", format!("{:?}, shape {:?}, {content}", port.name(), port.shape()))
+    });
+    let shared = steps.shared().into_iter().map(|phrase| ("shared", phrase));
+    plain.chain(outputs).chain(shared).chain(keys).collect()
 }

@@ -12,12 +12,18 @@ impl Array {
         Ok(Self(comte_graph::Array::new(shape, data.into())?))
     }
 
+    /// An array of text, for an input that [`Port::is_text`](super::Port::is_text). `None` is a missing value, as NaN
+    /// is among numbers.
+    pub fn of_text(shape: &[usize], cells: &[Option<&str>]) -> Result<Self> {
+        Ok(Self(comte_graph::Array::of_text(shape, cells.iter().map(|cell| cell.map(String::from)))?))
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         self.0.shape()
     }
 
-    /// The elements.
+    /// The elements. Those of an array of text have no meaning.
     pub fn data(&self) -> &[f64] {
         self.0.data()
     }

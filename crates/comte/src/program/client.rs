@@ -8,21 +8,23 @@ use comte_ckks::{Ciphertext, Complex, Level, Parameters};
 use comte_compiler::Label;
 use rayon::prelude::*;
 
+use super::client_steps::prepared;
 use super::parts::{Labels, Part};
-use super::{Array, Port};
+use super::{Array, ClientSteps, Port};
 use crate::ckks::{self, EvaluationKeys, PublicKey, SecretKey};
 use crate::files::{self, ModelId};
 use crate::flooding::Release;
 use crate::{Error, ErrorKind, Flooding, Result};
 
 /// The client's part of a [`Program`](super::Program): parameters, the list of keys, and how inputs are checked,
-/// normalised and packed. It holds no weights.
+/// normalised and packed. It holds no weights, other than those that [`Report::shared`](super::Report::shared) lists.
 #[derive(Clone)]
 pub struct ClientSpec {
     pub(crate) inner: Arc<comte_compiler::ClientSpec>,
     pub(crate) parameters: Arc<Parameters>,
     pub(crate) model: ModelId,
     pub(super) labels: Arc<Labels>,
+    pub(crate) steps: Option<ClientSteps>,
 }
 
 /// The inputs of one run, [some of them](Client::encrypt_named), or all its outputs.
@@ -45,14 +47,17 @@ pub struct Client {
 impl ClientSpec {
     /// The part of a program that this process has just compiled.
     pub(crate) fn compiled(inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
-        let parameters = Parameters::new(inner.parameters.clone())?;
-        Ok(Self { parameters, inner: Arc::new(inner), model, labels: Arc::default() })
+        Self::under(Parameters::new(inner.parameters.clone())?, inner, model)
     }
 
     /// One that was read from a file.
     pub(crate) fn new(inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
-        let parameters = files::checked_parameters(inner.parameters.clone())?;
-        Ok(Self { parameters, inner: Arc::new(inner), model, labels: Arc::default() })
+        Self::under(files::checked_parameters(inner.parameters.clone())?, inner, model)
+    }
+
+    fn under(parameters: Arc<Parameters>, inner: comte_compiler::ClientSpec, model: ModelId) -> Result<Self> {
+        let steps = inner.client_steps.as_ref().map(ClientSteps::load).transpose()?;
+        Ok(Self { parameters, inner: Arc::new(inner), model, labels: Arc::default(), steps })
     }
 
     /// Its parameters, which say how secure they are.
@@ -101,7 +106,7 @@ impl ClientSpec {
 
     /// The slots and the level of each ciphertext.
     fn encode(&self, inputs: &[Array]) -> Result<Vec<(Wiped<Vec<Complex>>, Level)>> {
-        Ok(self.inner.encode(&Array::unwrap_all(inputs))?)
+        Ok(self.inner.encode(&prepared(self.steps.as_ref(), inputs)?)?)
     }
 
     /// A bound on the number of decrypted values that the outputs depend on. A class may be picked from any of them.
@@ -121,6 +126,9 @@ impl ClientSpec {
 
     /// The inputs, in order.
     pub fn inputs(&self) -> Vec<Port> {
+        if let Some(steps) = &self.steps {
+            return steps.inputs();
+        }
         self.inner.inputs.iter().map(|input| Port::input(&input.name, &input.shape, Some(input.bounds()))).collect()
     }
 

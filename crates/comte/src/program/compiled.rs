@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Array, ClientSpec, Report};
+use super::client_steps::prepared;
+use super::{Array, ClientSpec, ClientSteps, Report};
 use crate::{Result, files};
 
 /// A compiled model: everything that a [`Server`](super::Server) needs but the keys. It displays as its [`Report`].
@@ -29,7 +30,8 @@ impl Program {
     }
 
     pub(crate) fn from_parts(inner: comte_compiler::Program, spec: ClientSpec) -> Self {
-        Self { report: Report(inner.report.clone(), spec.master_key_bytes()), spec, inner: Arc::new(inner) }
+        let shared = spec.steps.as_ref().map(ClientSteps::shared).unwrap_or_default();
+        Self { report: Report(inner.report.clone(), spec.master_key_bytes(), shared), spec, inner: Arc::new(inner) }
     }
 
     /// Not part of the public interface: the same program, whose client knows the columns of its calibration table.
@@ -45,7 +47,7 @@ impl Program {
         &self.report
     }
 
-    /// The client's part, which holds no weights.
+    /// The client's part, which holds no weights other than those that [`Report::shared`] lists.
     pub fn client_spec(&self) -> &ClientSpec {
         &self.spec
     }
@@ -69,8 +71,13 @@ impl Program {
 
     /// The same for each of many samples, in parallel and in batches.
     pub fn simulate_many(&self, samples: &[Vec<Array>]) -> Vec<Result<Vec<Array>>> {
-        let samples: Vec<_> = samples.iter().map(|sample| Array::unwrap_all(sample)).collect();
-        self.inner.simulate(&self.spec.parameters, &samples).into_iter().map(Array::wrap_all).collect()
+        let samples: Vec<_> = samples.iter().map(|sample| prepared(self.spec.steps.as_ref(), sample)).collect();
+        let accepted: Vec<_> = samples.iter().flatten().cloned().collect();
+        let mut results = self.inner.simulate(&self.spec.parameters, &accepted).into_iter().map(Array::wrap_all);
+        samples
+            .into_iter()
+            .map(|sample| sample.and_then(|_| results.next().expect("each sample has a result")))
+            .collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod array;
 mod client;
+mod client_steps;
 mod compiled;
 mod explanation;
 mod master_keys;
@@ -14,6 +15,7 @@ mod widened;
 
 pub use array::Array;
 pub use client::{Client, ClientSpec, Encrypted};
+pub(crate) use client_steps::ClientSteps;
 pub use compiled::{Operation, Program};
 pub(crate) use master_keys::{DerivedKeys, no_room};
 pub use model::{Model, Port};

@@ -76,6 +76,11 @@ impl ClientSpec {
         inputs: &[(&str, Array)],
         encrypt: impl Fn(&[Complex], Level) -> comte_ckks::Result<Ciphertext> + Sync,
     ) -> Result<Encrypted> {
+        if self.steps.is_some() {
+            let message =
+                "the model has steps on the client, which read all its inputs; encrypt them together, in order";
+            return Err(Error::new(ErrorKind::Input, message));
+        }
         self.parameters().warn_if_insecure();
         let mut labels: Vec<Label> = Vec::new();
         let mut encoded = Vec::new();

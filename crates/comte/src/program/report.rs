@@ -4,7 +4,7 @@ use std::fmt;
 
 /// What a program will cost and how accurate it should be, known before any key exists. It displays as a short table.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report(pub(super) comte_compiler::Report, pub(super) Option<u64>);
+pub struct Report(pub(super) comte_compiler::Report, pub(super) Option<u64>, pub(super) Vec<String>);
 
 impl Report {
     /// log2 N.
@@ -76,10 +76,16 @@ impl Report {
     pub fn expected_errors(&self) -> &[f64] {
         &self.0.errors
     }
+
+    /// What the client's steps tell every client about the model, as phrases to read. It is empty without such steps.
+    pub fn shared(&self) -> &[String] {
+        &self.2
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.write(formatter, self.master_key_bytes())
+        self.0.write(formatter, self.master_key_bytes())?;
+        self.shared().iter().try_for_each(|phrase| write!(formatter, "\nshared      {phrase}"))
     }
 }

@@ -22,8 +22,8 @@ const FIRST_RELEASE_SPARE_CIPHERTEXTS: usize = 64;
 impl wire::Client {
     /// The description of a client part, unless it would be large or the first release could not use it.
     pub fn of(spec: &ClientSpec) -> Option<Self> {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, arguments, results } = spec;
-        if !(is_modest(arguments) && is_modest(results) && is_within_first_limits(spec)) {
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results } = spec;
+        if client_steps.is_some() || !(is_modest(arguments) && is_modest(results) && is_within_first_limits(spec)) {
             return None;
         }
         Some(Self {
@@ -45,6 +45,7 @@ impl wire::Client {
             inputs: self.inputs.into_iter().map(wire::Input::into_spec).collect::<Result<_>>()?,
             outputs: self.outputs.into_iter().map(wire::Output::into_spec).collect(),
             columns: self.columns,
+            client_steps: None,
             arguments: self.arguments.into_iter().map(wire::Packed::into_encoding).collect(),
             results: self.results.into_iter().map(wire::Packed::into_encoding).collect(),
         })
@@ -118,7 +119,7 @@ impl wire::Finish {
             Finish::Pick { axis, smallest, last } => Self::Pick { axis, smallest, last },
             Finish::Lookup(table) => Self::Lookup(table),
             Finish::Reshape(shape) => Self::Reshape(shape),
-            Finish::Order(_) => return None,
+            Finish::Order(_) | Finish::Tie(_) | Finish::Pairwise(_) | Finish::Root | Finish::LogSigmoid => return None,
         })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use comte_ckks::Level;
-use comte_graph::{Convolution, Extent, Finish, Interval, Picks, Sliding, View, ViewAxis};
+use comte_graph::{Convolution, Extent, Finish, Interval, Pairwise, Picks, Sliding, View, ViewAxis};
 
 use super::lists::Lists;
 use super::wire::{self, Description};
@@ -12,7 +12,7 @@ use crate::format::refusal::{Result, item, require};
 use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report};
+use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report, StoredSteps};
 use crate::scaling::Scaling;
 use crate::stage::{Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 use crate::striped::Striped;
@@ -79,6 +79,7 @@ impl Reader {
             inputs: each(client.inputs, |input| self.input(input))?,
             outputs: client.outputs.into_iter().map(output).collect(),
             columns: client.columns,
+            client_steps: client.client_steps.map(client_steps),
             arguments: each(client.arguments, |argument| self.encoding(argument))?,
             results: each(client.results, |result| self.encoding(result))?,
         })
@@ -251,6 +252,10 @@ fn tiled_axis(wire::TiledAxis { length, tiles }: wire::TiledAxis) -> TiledAxis {
     TiledAxis { length, tiles: tiles.collect() }
 }
 
+fn client_steps(wire::ClientSteps { onnx, batch }: wire::ClientSteps) -> StoredSteps {
+    StoredSteps { onnx: onnx.into_vec().into(), batch }
+}
+
 fn output(wire::Output { name, shape, finish, classes, result }: wire::Output) -> OutputSpec {
     let finish = finish.into_iter().map(|step| match step {
         wire::Finish::Softmax(axis) => Finish::Softmax(axis),
@@ -259,6 +264,12 @@ fn output(wire::Output { name, shape, finish, classes, result }: wire::Output) -
         wire::Finish::Order(axis) => Finish::Order(axis),
         wire::Finish::Lookup(table) => Finish::Lookup(table),
         wire::Finish::Reshape(shape) => Finish::Reshape(shape),
+        wire::Finish::Tie(tolerance) => Finish::Tie(tolerance),
+        wire::Finish::Root => Finish::Root,
+        wire::Finish::LogSigmoid => Finish::LogSigmoid,
+        wire::Finish::Votes => Finish::Pairwise(Pairwise::Votes),
+        wire::Finish::Decisions => Finish::Pairwise(Pairwise::Decisions),
+        wire::Finish::Probabilities => Finish::Pairwise(Pairwise::Probabilities),
     });
     OutputSpec { name, shape, finish: finish.collect(), classes, result }
 }

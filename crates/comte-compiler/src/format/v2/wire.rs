@@ -37,8 +37,16 @@ pub struct Client {
     pub(super) inputs: Vec<Input>,
     pub(super) outputs: Vec<Output>,
     pub(super) columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) client_steps: Option<ClientSteps>,
     pub(super) arguments: Vec<Encoding>,
     pub(super) results: Vec<Encoding>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ClientSteps {
+    pub onnx: serde_bytes::ByteBuf,
+    pub batch: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +82,12 @@ pub(super) enum Finish {
     Order(usize),
     Lookup(Vec<f64>),
     Reshape(Vec<usize>),
+    Tie(f64),
+    Votes,
+    Decisions,
+    Probabilities,
+    Root,
+    LogSigmoid,
 }
 
 #[derive(Serialize, Deserialize)]

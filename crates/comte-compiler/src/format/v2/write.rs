@@ -1,13 +1,13 @@
 //! From working types to those of format 2. Each is taken apart in full, so a new field needs a decision here.
 
-use comte_graph::{Convolution, Finish, Picks, Sliding, View, ViewAxis};
+use comte_graph::{Convolution, Finish, Pairwise, Picks, Sliding, View, ViewAxis};
 
 use super::lists::{Listing, Table};
 use super::wire::{self, Description};
 use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report};
+use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report, StoredSteps};
 use crate::scaling::Scaling;
 use crate::stage::{Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 use crate::striped::Striped;
@@ -61,13 +61,14 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn client(&mut self, spec: &'a ClientSpec) -> wire::Client {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, arguments, results } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results } = spec;
         wire::Client {
             parameters: parameters.clone(),
             keys: keys.clone(),
             inputs: inputs.iter().map(|input| self.input(input)).collect(),
             outputs: outputs.iter().map(output).collect(),
             columns: columns.clone(),
+            client_steps: client_steps.as_ref().map(self::client_steps),
             arguments: arguments.iter().map(|argument| self.encoding(argument)).collect(),
             results: results.iter().map(|result| self.encoding(result)).collect(),
         }
@@ -258,6 +259,10 @@ fn tiled_axis(TiledAxis { length, tiles }: &TiledAxis) -> wire::TiledAxis {
     wire::TiledAxis { length: *length, tiles: tiles.collect() }
 }
 
+fn client_steps(StoredSteps { onnx, batch }: &StoredSteps) -> wire::ClientSteps {
+    wire::ClientSteps { onnx: onnx.to_vec().into(), batch: *batch }
+}
+
 fn output(output: &OutputSpec) -> wire::Output {
     let OutputSpec { name, shape, finish, classes, result } = output.clone();
     let finish = finish.into_iter().map(|step| match step {
@@ -267,6 +272,12 @@ fn output(output: &OutputSpec) -> wire::Output {
         Finish::Order(axis) => wire::Finish::Order(axis),
         Finish::Lookup(table) => wire::Finish::Lookup(table),
         Finish::Reshape(shape) => wire::Finish::Reshape(shape),
+        Finish::Root => wire::Finish::Root,
+        Finish::LogSigmoid => wire::Finish::LogSigmoid,
+        Finish::Tie(tolerance) => wire::Finish::Tie(tolerance),
+        Finish::Pairwise(Pairwise::Votes) => wire::Finish::Votes,
+        Finish::Pairwise(Pairwise::Decisions) => wire::Finish::Decisions,
+        Finish::Pairwise(Pairwise::Probabilities) => wire::Finish::Probabilities,
     });
     wire::Output { name, shape, finish: finish.collect(), classes, result }
 }

@@ -11,9 +11,9 @@ use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec};
 use crate::scaling::Scaling;
 
 impl ClientSpec {
-    /// Checks all but its parameters, which `parameters` were made from, and its keys.
+    /// Checks all but its parameters, which `parameters` were made from, its keys and its plain steps.
     pub fn validate(&self, parameters: &Parameters, limits: &Limits) -> Result<()> {
-        let Self { parameters: _, keys: _, inputs, outputs, columns: _, arguments, results } = self;
+        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results } = self;
         // A ciphertext travels whole, however short its period is. This limit also bounds the time of the checks.
         let ciphertexts = arguments.iter().chain(results).map(|tensor| tensor.layout.ciphertexts);
         limits.check(Limit::Slots, ciphertexts.map(|count| count.saturating_mul(parameters.slots().count())))?;
