@@ -1,7 +1,7 @@
 """Run models on encrypted data with CKKS homomorphic encryption, on GPUs and CPUs.
 
-A traced function, an ONNX model or a PyTorch module compiles to a `Program`. A `Client` holds the secret key and
-encrypts; a `Server` runs the program without it.
+A traced function, an ONNX model, a PyTorch module or a scikit-learn pipeline compiles to a `Program`. A `Client` holds
+the secret key and encrypts; a `Server` runs the program without it.
 
 >>> import comte
 >>> @comte.function(x=comte.Tensor(4, bounds=(-5, 5)))
@@ -57,6 +57,7 @@ from ._program import ClientSpec, Encrypted, Program
 from ._remote import Remote
 from ._report import Operation, Report
 from ._session import Client, Resident, Server
+from ._sklearn import from_sklearn
 from ._stored import load
 from ._traced import Traced
 from ._tracing import Function, Tensor, function
@@ -64,7 +65,7 @@ from ._waiting import show_progress
 from .ckks import EvaluationKeys, PublicKey, SecretKey
 
 __version__: str = _native.VERSION
-__all__ = ["function", "Function", "Tensor", "Traced", "from_onnx", "from_torch", "Options"]
+__all__ = ["function", "Function", "Tensor", "Traced", "from_onnx", "from_torch", "from_sklearn", "Options"]
 __all__ += ["sigmoid", "relu", "leaky_relu", "gelu", "silu", "softplus", "erf", "softmax", "elementwise"]
 __all__ += ["conv", "average_pool", "max_pool"]
 __all__ += ["Program", "Report", "Operation", "ClientSpec", "Port", "Encrypted", "Client", "Server", "Remote", "Device"]
