@@ -6,6 +6,7 @@ mod helr;
 mod ops;
 mod record;
 mod sort;
+mod trees;
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -47,6 +48,7 @@ const WORKLOADS: &[Workload] = &[
     Workload { name: "ops", parts: ops::PARTS, when: When::Always, run: ops::run },
     Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
     Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
+    Workload { name: "trees", parts: &[], when: When::Named, run: trees::run },
     Workload { name: "sort", parts: &[], when: When::Always, run: sort::run },
     Workload { name: "helr", parts: &[], when: When::WithData, run: helr::run },
     Workload { name: "resnet20", parts: &[], when: When::WithData, run: |bench| RESNET_20.run(bench) },
@@ -64,7 +66,7 @@ const WORKLOADS: &[Workload] = &[
 #[derive(clap::Args)]
 pub struct Args {
     /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20, resnet20/composite,
-    /// resnet20/throughput, resnet18 or resnet50 [default: the paper's five, those that need data only if it is given]
+    /// resnet20/throughput, resnet18, resnet50 or trees [default: the paper's five, those that need data only if it is given]
     #[arg(value_name = "WORKLOAD")]
     names: Vec<String>,
     /// The folder of benchmark data
@@ -73,7 +75,7 @@ pub struct Args {
     /// Print one JSON object for each figure
     #[arg(long)]
     json: bool,
-    /// How many test images a ResNet runs under encryption
+    /// How many test images or rows a model runs under encryption
     #[arg(long, value_name = "N", default_value = "100")]
     limit: NonZeroUsize,
     /// Also give the GPU's time by phase and kind of kernel, beside the cost model's floor on an H100
