@@ -79,8 +79,12 @@ def assert_predicts(program, estimator, rows, tolerance):
     if not isinstance(found, tuple):
         return assert_close(found, estimator.predict(rows), tolerance)
     method = next(name for name in ("predict_proba", "decision_function", "transform") if hasattr(estimator, name))
-    assert_close(found[1], getattr(estimator, method)(rows), tolerance)
-    assert found[0].tolist() == estimator.predict(rows).tolist()
+    expected = getattr(estimator, method)(rows)
+    assert_close(found[1], expected, tolerance)
+    # An exact tie must go the library's way, but not one that its own rounding has broken.
+    lead = np.diff(np.sort(expected)[:, -2:]).ravel() if method == "predict_proba" else np.ones(len(expected))
+    decided = (lead == 0) | (lead > 1e-6)
+    assert found[0][decided].tolist() == estimator.predict(rows)[decided].tolist()
 
 
 def test_the_manuals_pipeline_runs_at_full_security_and_says_what_it_shares():
