@@ -118,7 +118,7 @@ def test_the_manuals_pipeline_runs_at_full_security_and_says_what_it_shares():
         (svm.SVC(kernel="poly", probability=True, random_state=0), THREE, 1e-2),
         (svm.SVC(probability=True, random_state=0), TWO, 1e-2),
         (svm.SVR(), VALUE, 1e-2),
-        (naive_bayes.GaussianNB(var_smoothing=1e-2), NAMED, 1e-2),
+        (naive_bayes.GaussianNB(), NAMED, 1e-2),
         (naive_bayes.BernoulliNB(), TWO, 1e-2),
         (cluster.KMeans(3, random_state=0), None, 1e-2),
     ],

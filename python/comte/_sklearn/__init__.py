@@ -15,7 +15,7 @@ import numpy as np
 from .. import _native
 from .._arguments import unpack
 from .._compiling import Options, choices, compiled
-from .._errors import Error, InputError, UnsupportedError
+from .._errors import Error, InputError, ParameterError, UnsupportedError
 from .._importing import first_line, require
 from .._ports import many_samples, ports, results
 from .._program import Program
@@ -30,6 +30,10 @@ _CHECKED_ROWS = 100
 # What a converted model may be off by, as a share of its largest output. Its weights have 32 bits, and LIBSVM's
 # probabilities come from an iteration that stops at 0.005.
 _TOLERANCE = 5e-3
+
+# The default error in the scores behind probabilities, and the last resort. A probability moves by up to half of it.
+_SCORE_ERROR = 0.02
+_LARGEST_SCORE_ERROR = 0.1
 
 # Scores that nearly tie may give another label.
 _LEAST_SAME_LABELS = 0.9
@@ -83,7 +87,14 @@ def from_sklearn(estimator: Any, calibrate: Any, *, client_steps: bool = False, 
     if header(table):
         table, rows = table.iloc[:, used], rows.iloc[:, used]
     _check(name, model, rows, expected)
-    return compiled(model, table, options)
+    program = compiled(model, table, options)
+    has_odds = program.client_spec().outputs[-1].name == "probabilities"
+    if not has_odds or options.get("target_error") is not None or program.report.expected_error <= _SCORE_ERROR:
+        return program
+    try:
+        return compiled(model, table, {**options, "target_error": _SCORE_ERROR})
+    except ParameterError:
+        return compiled(model, table, {**options, "target_error": _LARGEST_SCORE_ERROR})
 
 
 def _table(estimator: Any, calibrate: Any) -> Any:

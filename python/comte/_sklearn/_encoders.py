@@ -47,7 +47,7 @@ def encoded(writer: Writer, encoder: Any, columns: list[Column], rows: Any) -> l
         if isinstance(encoder, OneHotEncoder):
             flags = writer.node("OneHotEncoder", own[0].tensor, domain=ML, cats_int64s=range(1, width + 1), zeros=1)
             flags = writer.node("Reshape", flags, writer.constant([1, width], np.int64))
-            own = columns_of(writer.cast(flags, DOUBLE), width)
+            own = columns_of(writer.cast(flags, DOUBLE), width, is_flag=True)
         outputs += own
     return outputs
 

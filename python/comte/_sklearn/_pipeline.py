@@ -1,21 +1,18 @@
 """A whole estimator: its inputs, its last step and its outputs."""
 
-import copy
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
 from .._tables import header, is_missing
-from . import _trees
-from ._transformers import converted, positions, steps_of, transformed
-from ._writer import FLOAT, ML, OWN, Column, Writer, columns_of, labels
+from . import _models, _trees
+from ._transformers import positions, steps_of, transformed
+from ._writer import Column, Writer, columns_of
 
 
 def _steps(estimator: Any) -> list[Any]:
@@ -48,7 +45,7 @@ def convert(estimator: Any, table: Any, rows: Any, expected: list[Any]) -> tuple
         columns, rows = transformed(writer, step, columns, rows), step.transform(rows)
     writer.step = type(last).__name__
     if hasattr(last, "predict"):
-        outputs = _trees.outputs(writer, last, columns, rows) or _outputs(writer, last, columns)
+        outputs = _trees.outputs(writer, last, columns, rows) or _models.outputs(writer, last, columns)
     else:
         outputs = [writer.numbers(transformed(writer, last, columns, rows))]
     if is_classifier(last) and expected[1].ndim == 1:
@@ -99,40 +96,3 @@ def _kind(table: Any, place: int) -> tuple[bool, list[Any]]:
     values = [*getattr(column.dtype, "categories", ()), *(cell for cell in cells if not is_missing(cell))]
     is_text = not values or not all(isinstance(value, (Real, np.bool_)) for value in values)
     return is_text, [cell for cell in cells if is_missing(cell)][:1]
-
-
-def _outputs(writer: Writer, estimator: Any, columns: list[Column]) -> list[str]:
-    features = writer.node("Required", writer.cast(writer.numbers(columns), FLOAT), domain=OWN)
-    members = estimator.estimators_ if isinstance(estimator, OneVsRestClassifier) else [estimator]
-    if all(_is_logistic(member, against_rest=member is not estimator) for member in members):
-        return _against_the_rest(writer, estimator, members, features)
-    has_pairs = isinstance(estimator, (SVC, NuSVC)) and len(estimator.classes_) > 2
-    if not has_pairs or hasattr(estimator, "predict_proba") or estimator.decision_function_shape == "ovo":
-        return writer.inline(converted(estimator, len(columns), FLOAT), features)
-    # The client counts the votes of the pairs of classes, which would take the server many comparisons.
-    by_pairs = copy.copy(estimator)
-    by_pairs.decision_function_shape = "ovo"
-    label, pairs = writer.inline(converted(by_pairs, len(columns), FLOAT), features)
-    return [label, writer.node("Decisions", pairs, domain=OWN)]
-
-
-def _is_logistic(member: Any, against_rest: bool) -> bool:
-    """Whether it gives each class the sigmoid of a linear score. Alone, `LogisticRegression` takes a softmax."""
-    if isinstance(member, SGDClassifier):
-        return bool(member.loss == "log_loss")
-    return against_rest and isinstance(member, LogisticRegression)
-
-
-def _against_the_rest(writer: Writer, estimator: Any, members: list[Any], features: str) -> list[str]:
-    """skl2onnx would leave the sigmoids, and the division by their sum, to the server."""
-    label, sigmoids = writer.nodes(
-        "LinearClassifier",
-        [features],
-        ["class", "sigmoids"],
-        domain=ML,
-        coefficients=np.concatenate([member.coef_.ravel() for member in members]).tolist(),
-        intercepts=np.concatenate([np.resize(member.intercept_, len(member.coef_)) for member in members]).tolist(),
-        post_transform="LOGISTIC",
-        **labels(estimator, "classlabels_ints"),
-    )
-    return [label, writer.node("Normalizer", sigmoids, domain=ML, norm="L1")]

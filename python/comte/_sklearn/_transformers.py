@@ -124,7 +124,7 @@ def _binned(writer: Writer, step: Any, columns: list[Column]) -> list[Column]:
             outputs.append(Column(writer.node("Sub", count, writer.constant(1))))
         else:
             passed = writer.cast(writer.node("GreaterOrEqual", value, writer.constant([*edges[1:-1], np.nan])), DOUBLE)
-            outputs += columns_of(writer.node("Sub", reached, passed), len(edges) - 1)
+            outputs += columns_of(writer.node("Sub", reached, passed), len(edges) - 1, is_flag=True)
     return outputs
 
 

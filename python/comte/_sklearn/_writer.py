@@ -25,6 +25,7 @@ class Column:
 
     Attributes:
         missing: What stands in an empty cell. scikit-learn tells `None` from NaN.
+        is_flag: Whether it can only be 0 or 1.
     """
 
     tensor: str
@@ -32,10 +33,11 @@ class Column:
     width: int = 1
     is_text: bool = False
     missing: Any = np.nan
+    is_flag: bool = False
 
 
-def columns_of(tensor: str, width: int) -> list[Column]:
-    return [Column(tensor, index, width) for index in range(width)]
+def columns_of(tensor: str, width: int, is_flag: bool = False) -> list[Column]:
+    return [Column(tensor, index, width, is_flag=is_flag) for index in range(width)]
 
 
 def doubles(values: Any) -> Any:
