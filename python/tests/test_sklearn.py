@@ -1,5 +1,7 @@
 """Programs from scikit-learn's pipelines, against their own predictions."""
 
+import json
+import runpy
 from pathlib import Path
 
 import lightgbm
@@ -22,7 +24,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
 
 import comte
-from support import assert_close, command, python_blocks, refused, run_encrypted, script
+from support import ROOT, assert_close, command, python_blocks, refused, run_encrypted, script
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn", "ignore:::lightgbm")
 
@@ -310,6 +312,20 @@ def test_the_command_runs_an_exported_pipeline_on_a_table_with_text_and_empty_ce
         command(*line.split())
     assert_close(np.load("output.npy"), pipeline.predict_proba(frame[:4]), 1e-3)
     assert 'the categories of "town", "job"' in command("inspect", "model.client")
+
+
+def test_the_benchmark_runs_what_its_example_prepares_and_gives_no_figure_for_wrong_results():
+    example = runpy.run_path(str(ROOT / "examples/trees/prepare.py"))
+    table = pd.DataFrame(0, FRAME.index, example["COLUMNS"]).assign(age=FRAME["age"], race=FRAME["town"])
+    Path("data/adult").mkdir(parents=True)
+    for name in ("train", "test"):
+        table.assign(high_income=(FRAME["age"] > 40) * 1).to_csv(f"data/adult/{name}.csv", index=False)
+    example["write_model"](Path("data"))
+    line = "bench trees --data data --device cpu --limit 1 --json".split()
+    assert json.loads(command(*line))["worst_error"] < 1e-3
+    np.save("data/trees/probabilities.npy", np.full(ROWS, 0.5))
+    with pytest.raises(AssertionError, match="row 0 is off by"):
+        command(*line)
 
 
 def test_what_cannot_be_compiled_is_refused(strict):
