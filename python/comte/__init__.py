@@ -21,6 +21,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from . import _native, ckks
+from ._accuracy import AccuracyWarning
 from ._compiling import Options
 from ._device import Device
 from ._errors import (
@@ -71,7 +72,7 @@ __all__ += ["conv", "average_pool", "max_pool"]
 __all__ += ["Program", "Report", "Operation", "ClientSpec", "Port", "Encrypted", "Client", "Server", "Remote", "Device"]
 __all__ += ["Resident", "SecretKey", "PublicKey", "EvaluationKeys", "ckks", "load", "show_progress"]
 __all__ += ["Error", "InputError", "RangeError", "UnsupportedError", "ParameterError", "KeysError", "FormatError"]
-__all__ += ["FileError", "DeviceError", "OutOfMemoryError", "RemoteError", "InsecureWarning"]
+__all__ += ["FileError", "DeviceError", "OutOfMemoryError", "RemoteError", "InsecureWarning", "AccuracyWarning"]
 
 _native.search_packages([folder for folder in sys.path if isinstance(folder, str) and folder.endswith("-packages")])
 

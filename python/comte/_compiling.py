@@ -6,11 +6,12 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Packed, expect, interval, optional_whole, real, reals, whole
+from ._arguments import Packed, expect, optional_whole, real, reals, whole
+from ._domains import checked_bounds, checked_step, domain, step_of_type
 from ._errors import InputError
-from ._ports import Port, many_samples, ports
+from ._ports import Port, assigned, many_samples, ports
 from ._program import ClientSpec, Program
-from ._tables import Arguments, header
+from ._tables import Arguments, arranged, header
 from ._waiting import wait_for
 from .ckks import Parameters
 
@@ -21,10 +22,13 @@ class Options(TypedDict, total=False):
     """The keywords that `Function.compile`, `from_onnx`, `from_torch` and `from_sklearn` share. `None` is the default.
 
     Attributes:
-        bounds: The least and greatest value, before normalisation, of the inputs that declare none.
-        target_error: The largest absolute error of any output. By default it is a share of each output's size.
-        resolution: The smallest difference that a comparison must decide; a closer pair gives a value in between.
-            By default it is a thousandth of the largest difference.
+        bounds: The least and greatest value, before normalisation, of the inputs that declare none. As for `Tensor`.
+        step: Likewise, what their values are multiples of.
+        target_error: The largest absolute error of any output. By default it follows how much the outputs vary.
+        resolution: The smallest difference, other than none, that a comparison must decide. By default it is the
+            operands' step, and without one a thousandth of the largest difference.
+        alarms: `False` leaves out what lets decryption see that a value left its range or fell in a comparison's gap.
+            Alarms tell the client something about the model's inner values.
         batch: Compiles for so many samples at once, which then share ciphertexts and all the work on them. Each input
             and output gains a first axis, or lengthens one of length 1. Calibration still takes single samples.
         divide_by: The client makes `(x / divide_by - mean) / std` of the first input before it encrypts it.
@@ -42,7 +46,9 @@ class Options(TypedDict, total=False):
             costs under 10 % of the time.
     """
 
-    bounds: tuple[float, float] | None
+    bounds: tuple[ArrayLike, ArrayLike] | None
+    step: ArrayLike | None
+    alarms: bool | None
     target_error: float | None
     resolution: float | None
     batch: int | None
@@ -85,7 +91,9 @@ def choices(options: Options) -> dict[str, Any]:
         mean, std = (reals(given.get(name, []), name).ravel().tolist() for name in ("mean", "std"))
         normalisation = real(given.get("divide_by", 1), "divide_by"), mean, std
     return {
-        "bounds": interval(given["bounds"]) if "bounds" in given else None,
+        "bounds": checked_bounds(given.get("bounds")),
+        "step": checked_step(given.get("step")),
+        "alarms": bool(given.get("alarms", True)),
         "normalisation": normalisation,
         "clip": bool(given.get("clip")),
         "parameters": _parameters(given["parameters"]) if "parameters" in given else None,
@@ -107,12 +115,22 @@ def _joined(parts: list[Any]) -> Any:
     return b"".join(parts) if isinstance(parts[0], bytes) else [cell for part in parts for cell in part]
 
 
+def _domains(inputs: Sequence[Port], samples: Arguments | None, chosen: dict[str, Any]) -> list[tuple[str, Any]]:
+    names = [port.name for port in inputs]
+    likely: list[Any] = [None] * len(inputs)
+    if samples is not None and not inputs[0]._is_plain:
+        values = assigned(names, *arranged(names, (), samples))
+        likely = [step_of_type(value, port.shape) for value, port in zip(values, inputs, strict=True)]
+    return [(name, domain(chosen["bounds"], chosen["step"], step)) for name, step in zip(names, likely, strict=True)]
+
+
 def compiled(model: _native.Model, calibrate: Samples | None, options: Options) -> Program:
     inputs = ports(model.inputs())
     given, named = by_input(calibrate, len(inputs))
     samples = [] if calibrate is None else many_samples(inputs, (), (given, named))
     columns = header([*given, *named.values()][0]) if len(inputs) == 1 else []
     chosen = choices(options)
+    chosen["domains"] = _domains(inputs, None if calibrate is None else (given, named), chosen)
     if options.get("batch") is not None:
         model = model.batched(count := whole(options["batch"], "batch", 1))
         samples = _batches(samples, count, ports(model.inputs()))

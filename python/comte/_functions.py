@@ -8,7 +8,7 @@ import numpy as np
 
 from ._arguments import axes_of, pack, real, reals, unpack, wholes
 from ._errors import InputError
-from ._native import Tensor, Window
+from ._native import Domain, Tensor, Window
 from ._traced import Recording, Traced, binary, unary
 
 
@@ -17,7 +17,7 @@ def _traced_or_exact(x: Any, function: Callable[[Traced], Traced]) -> Any:
     if isinstance(x, Traced):
         return function(x)
     array, recording = reals(x, "the argument"), Recording()
-    output = function(Traced(recording, recording.trace.input("x", array.shape, None)))
+    output = function(Traced(recording, recording.trace.input("x", array.shape, Domain())))
     return unpack(recording.trace.finish([("y", output._handle)]).evaluate([pack(array)])[0])
 
 

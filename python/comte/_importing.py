@@ -98,9 +98,10 @@ def from_torch(
     batches = matched(names, *arguments)
     if not all(batch.ndim and batch.size for batch in batches):
         raise InputError("calibrate holds no batch; give one or more samples along a first axis")
-    onnx = _export(module, names, batches, [_is_whole(values) for values in assigned(names, *arguments)])
+    given = assigned(names, *arguments)
+    onnx = _export(module, names, batches, [_is_whole(values) for values in given])
     model = _native.import_module(type(module).__name__, onnx, bool(client_steps))
-    return compiled(model, calibrate if header(calibrate) else dict(zip(names, batches, strict=True)), options)
+    return compiled(model, calibrate if header(calibrate) else dict(zip(names, given, strict=True)), options)
 
 
 def _is_whole(values: Any) -> bool:

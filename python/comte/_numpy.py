@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +12,8 @@ from ._arguments import axes_of, real, reals
 from ._errors import InputError, UnsupportedError
 from ._indexing import stand_in
 from ._moving import along
-from ._traced import FUNCTIONS, Traced, combined, unary
+from ._traced import FUNCTIONS, Traced, combined, implements, unary
 from ._ufuncs import as_mask, condition, is_mask
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
-    def register(implementation: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(functions, implementation))
-        return implementation
-
-    return register
 
 
 def _operand(value: Any) -> Any:
@@ -54,7 +44,7 @@ FUNCTIONS.update(
 )
 
 
-@_implements(np.concatenate)
+@implements(np.concatenate)
 def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Traced:
     parts = [np.ravel(part) if axis is None else part for part in arrays]
     (joined_axis,) = axes_of(0 if axis is None else axis, np.ndim(parts[0]))
@@ -62,7 +52,7 @@ def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Traced:
     return as_mask(joined, all(map(is_mask, parts)))
 
 
-@_implements(np.pad)
+@implements(np.pad)
 def _pad(array: Traced, pad_width: Any, mode: str = "constant", *, constant_values: float = 0) -> Any:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise UnsupportedError(f"np.pad has no encrypted mode {mode!r}; use constant, edge, reflect, symmetric or wrap")
@@ -98,10 +88,10 @@ def _reducer(operation: Callable[[_native.Tensor, list[int]], _native.Tensor]) -
     return reduce
 
 
-_sum = _implements(np.sum)(_reducer(_native.Tensor.sum))
-_mean = _implements(np.mean)(_reducer(_native.Tensor.mean))
-_max = _implements(np.max, np.amax)(_reducer(_native.Tensor.max))
-_min = _implements(np.min, np.amin)(_reducer(_native.Tensor.min))
+_sum = implements(np.sum)(_reducer(_native.Tensor.sum))
+_mean = implements(np.mean)(_reducer(_native.Tensor.mean))
+_max = implements(np.max, np.amax)(_reducer(_native.Tensor.max))
+_min = implements(np.min, np.amin)(_reducer(_native.Tensor.min))
 _variance = _reducer(_native.Tensor.variance)
 
 
@@ -111,7 +101,7 @@ def _rows(a: Traced, axes: list[int]) -> Traced:
     return a.transpose(kept + axes).reshape([a.shape[axis] for axis in kept] + [-1])
 
 
-@_implements(np.var)
+@implements(np.var)
 def _var(a: Traced, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Traced:
     count = math.prod(a.shape[axis] for axis in axes_of(axis, a.ndim))
     if count <= ddof:
@@ -119,12 +109,12 @@ def _var(a: Traced, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
     return _variance(a, axis, keepdims=keepdims) * (count / (count - ddof))
 
 
-@_implements(np.std)
+@implements(np.std)
 def _std(a: Traced, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Traced:
     return _var(a, axis, ddof=ddof, keepdims=keepdims) ** 0.5
 
 
-@_implements(np.prod)
+@implements(np.prod)
 def _prod(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     axes = axes_of(axis, a.ndim)
     rows = _rows(a, axes)
@@ -134,7 +124,7 @@ def _prod(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     return _kept(rows[..., 0], axes, keepdims)
 
 
-@_implements(np.average)
+@implements(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
@@ -145,7 +135,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
 
 
-@_implements(np.linalg.norm)
+@implements(np.linalg.norm)
 def _norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Traced:
     of_vector = len(axes_of(axis, x.ndim)) == 1
     if ord is None or ord == (2 if of_vector else "fro"):
@@ -155,31 +145,75 @@ def _norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     raise UnsupportedError(f"norm {ord!r} has no encrypted form; use 1, 2 or inf for a vector, or 'fro' for a matrix")
 
 
-@_implements(np.sort)
+@implements(np.sort)
 def _sort(a: Traced, axis: int | None = -1) -> Traced:
     a = a.ravel() if axis is None else a
     (sorted_axis,) = axes_of(axis, a.ndim)
     return unary(a, lambda tensor: tensor.sort(sorted_axis))
 
 
-@_implements(np.median)
+def _picker(operation: Callable[[_native.Tensor, int], _native.Tensor]) -> Callable[..., Traced]:
+    def pick(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> Traced:
+        axes = axes_of(axis, a.ndim)
+        rows = a.ravel() if axis is None else a
+        return _kept(unary(rows, lambda tensor: operation(tensor, 0 if axis is None else axes[0])), axes, keepdims)
+
+    return pick
+
+
+implements(np.argmax)(_picker(_native.Tensor.argmax))
+implements(np.argmin)(_picker(_native.Tensor.argmin))
+
+
+@implements(np.argsort)
+def _argsort(a: Traced, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Traced:
+    a = a.ravel() if axis is None else a
+    (sorted_axis,) = axes_of(axis, a.ndim)
+    return unary(a, lambda tensor: tensor.argsort(sorted_axis))
+
+
+@implements(np.median)
 def _median(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     axes = axes_of(axis, a.ndim)
     rows = _sort(_rows(a, axes))
     return _kept(rows[..., (rows.shape[-1] - 1) // 2 : rows.shape[-1] // 2 + 1].mean(-1), axes, keepdims)
 
 
+@implements(np.cov)
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
+    rows = _centred_variables(m, y, rowvar)
+    if (count := rows.shape[1] - (int(not bias) if ddof is None else ddof)) <= 0:
+        raise InputError(f"there are only {rows.shape[1]} observations; give more, or a smaller ddof")
+    return np.squeeze(rows @ rows.T / count)
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    rows = _centred_variables(x, y, rowvar)
+    inverse_deviations = (rows**2).mean(1) ** -0.5
+    return np.squeeze(rows @ rows.T / rows.shape[1] * np.outer(inverse_deviations, inverse_deviations))
+
+
+def _centred_variables(m: Any, y: Any, rowvar: bool) -> Any:
+    """A row for each variable, less its mean."""
+    parts = [_operand(part) for part in (m, y) if part is not None]
+    if any(part.ndim > 2 for part in parts):
+        raise InputError("the observations have more than two axes; give a vector or a table")
+    rows = np.concatenate([np.atleast_2d(part if rowvar else part.T) for part in parts])
+    return rows - rows.mean(1, keepdims=True)
+
+
 # Linear maps and products.
 
 
-@_implements(np.cumsum)
+@implements(np.cumsum)
 def _cumsum(a: Traced, axis: int | None = None) -> Traced:
     a = a.ravel() if axis is None else a
     (summed_axis,) = axes_of(axis, a.ndim)
     return unary(a, lambda tensor: tensor.cumsum(summed_axis))
 
 
-@_implements(np.diff)
+@implements(np.diff)
 def _diff(a: Traced, n: int = 1, axis: int = -1) -> Traced:
     before = (slice(None),) * axes_of(axis, a.ndim)[0]
     for _ in range(n):
@@ -188,7 +222,7 @@ def _diff(a: Traced, n: int = 1, axis: int = -1) -> Traced:
     return a
 
 
-@_implements(np.tensordot)
+@implements(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = _operand(a), _operand(b)
     pair = (range(a.ndim - axes, a.ndim), range(axes)) if isinstance(axes, int) else axes
@@ -199,7 +233,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return (a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T).reshape(a.shape[:-1] + b.shape[:-1])
 
 
-@_implements(np.einsum)
+@implements(np.einsum)
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
     """Operands are contracted two at a time, whatever `optimize` says."""
     if not isinstance(subscripts, str):
@@ -207,7 +241,7 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Traced:
     return combined(operands, lambda tensors: tensors[0].einsum(subscripts, tensors[1:]))
 
 
-@_implements(np.convolve)
+@implements(np.convolve)
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     a, v = sorted((np.atleast_1d(_operand(a)), np.atleast_1d(_operand(v))), key=len, reverse=True)
     taps = len(v)
@@ -217,7 +251,7 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     return np.lib.stride_tricks.sliding_window_view(np.pad(a, widths[mode]), taps) @ v[::-1]
 
 
-@_implements(np.polyval)
+@implements(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     terms = (coefficient * _operand(x) ** power for power, coefficient in enumerate(_operand(p)[::-1]))
     return sum(terms)
@@ -226,7 +260,7 @@ def _polyval(p: Any, x: Any) -> Any:
 # Choices.
 
 
-@_implements(np.where)
+@implements(np.where)
 def _where(mask: Any, x: Any = None, y: Any = None, /) -> Traced:
     if x is None or y is None:
         raise UnsupportedError("np.where with one argument has a shape that depends on encrypted values; give three")
@@ -234,7 +268,7 @@ def _where(mask: Any, x: Any = None, y: Any = None, /) -> Traced:
     return as_mask(chosen, is_mask(x) and is_mask(y))
 
 
-@_implements(np.clip)
+@implements(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low = next(_operand(bound) for bound in (a_min, min, -math.inf) if bound is not None)
     high = next(_operand(bound) for bound in (a_max, max, math.inf) if bound is not None)

@@ -18,7 +18,7 @@ class Port:
     Attributes:
         name: Its name.
         shape: Its shape.
-        bounds: The values that an input accepts, before normalisation.
+        bounds: The widest bounds of an input's elements, before normalisation.
         classes: The names of the classes that an output scores or picks, if the model has them. For an input of text,
             the categories that the model knows.
         is_class: Whether an output holds chosen classes, not scores.

@@ -119,8 +119,7 @@ class Program(Stored[_native.Program], kind="Program"):
     def report(self) -> Report:
         """Its parameters, costs and expected error."""
         figures = self._handle.report()
-        figures["expected_errors"] = tuple(figures["expected_errors"])
-        figures["shared"] = tuple(figures["shared"])
+        figures |= {name: tuple(figures[name]) for name in ("expected_errors", "shared", "gaps")}
         return Report(**figures)
 
     @property

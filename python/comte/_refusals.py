@@ -8,11 +8,11 @@ _FIT_A_POLYNOMIAL = "Comte has no encrypted form of it; where it is smooth, use 
 _REWRITE = "Comte has no encrypted form of it; write it with other operations, or apply it after decryption"
 
 _REASONS_BY_GROUP = {
-    "equal not_equal isclose allclose array_equal": "encrypted values are approximate; compare abs(a - b) < gap",
+    "isclose allclose array_equal": "write np.all(abs(a - b) < gap), or np.all(a == b) for values with a step",
     "floor ceil rint round around trunc fix floor_divide remainder fmod divmod modf signbit": (
         "it jumps, and only continuous functions and comparisons can be approximated; apply it after decryption"
     ),
-    "argmax argmin argsort searchsorted digitize": (
+    "searchsorted digitize argpartition": (
         "the server cannot see which element is which; return the values, and apply it after decryption"
     ),
     "nonzero unique argwhere flatnonzero compress extract": (

@@ -21,10 +21,11 @@ class Report:
         memory_bytes: An estimate of the server's memory.
         gpu_seconds: An estimate of one run on an H100.
         cpu_seconds: An estimate of one run on one CPU core.
-        expected_error: The absolute error that every output should stay within.
+        expected_error: The absolute error that every output should stay within, before it is rounded to its grid.
         expected_errors: The same for each output.
         master_key_bytes: The size of the master keys that can stand for the evaluation keys, if there is room for any.
         shared: What the client's steps tell every client about the model, as phrases to read.
+        gaps: For each comparison, its name and the largest difference that it may leave undecided; 0 if it is exact.
     """
 
     log_degree: int
@@ -42,6 +43,7 @@ class Report:
     expected_errors: tuple[float, ...]
     master_key_bytes: int | None = None
     shared: tuple[str, ...] = ()
+    gaps: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)

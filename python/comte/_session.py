@@ -76,7 +76,7 @@ class Client:
         A frame's columns are matched by name to those of the calibration frame, or to several inputs.
 
         Raises:
-            RangeError: It names an element that is outside the compiled bounds.
+            RangeError: It names an element that is outside the compiled bounds, or off its grid.
         """
         warn_if_insecure(self._spec._handle.parameters())
         if part := self._spec._part((inputs, named)):
@@ -89,8 +89,11 @@ class Client:
         Keep it private: together with its ciphertext, an exact decryption reveals the secret key.
 
         Raises:
-            RangeError: A value overflowed on the way. `Program.simulate` tells where. The server must not learn of
-                the failure, so make new keys before sending it a corrected input.
+            RangeError: A value left its range on the way. `Program.simulate` tells where. The server must not learn
+                of the failure, so make new keys before sending it a corrected input.
+
+        Warns:
+            AccuracyWarning: Comparisons were too close to decide. Keep that from the server too.
         """
         return self._decrypt(result, None)
 

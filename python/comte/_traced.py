@@ -1,4 +1,4 @@
-"""The value that a traced function computes with. `_ufuncs`, `_moving` and `_numpy` give it NumPy's functions."""
+"""The value that a traced function computes with. Other modules give it NumPy's functions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,9 +20,19 @@ from ._errors import InputError, UnsupportedError
 from ._indexing import is_basic, picked, sliced, stand_in
 from ._refusals import public_name, reason
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 # NumPy's functions that work on traced tensors. Universal functions are known by name, so that SciPy's need no import.
 UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    def register(implementation: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
 
 
 class Recording:
@@ -91,8 +101,8 @@ class Traced:
     """An encrypted tensor inside a `comte.function`. It has a shape but no values, and records what is done to it.
 
     Operators, indexing, and those of NumPy's functions that can be computed under encryption follow NumPy's rules.
-    A comparison gives 1 or 0, except that equal elements give 1/2, and those closer than the `resolution` of
-    `Options` something in between.
+    A comparison is exact for operands with a `step`, which `==` and `!=` need. Otherwise equal operands are right, and
+    those that differ by less than its gap in the `Report` give something between 0 and 1, with an `AccuracyWarning`.
     """
 
     __pandas_priority__ = 10_000
@@ -101,6 +111,8 @@ class Traced:
         self._recording, self._handle, self._shape = recording, handle, tuple(handle.shape())
         # Whether NumPy's result would be boolean.
         self._is_mask = False
+        # The declared upper bound, for an input's own elements.
+        self._greatest: float | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,8 +142,8 @@ class Traced:
     def assume_bounds(self, low: float, high: float) -> Traced:
         """Promises that every element lies within bounds, where interval arithmetic would find wider ones.
 
-        It must hold for every input within the declared bounds, or for the samples if there are any. Nothing checks
-        it under encryption. Simulation names the operation that a broken promise harms.
+        It must hold for every input within the declared bounds, or for the samples if there are any. Decryption
+        refuses a result that a broken promise has harmed, and simulation names the operation.
         """
         return unary(self, lambda tensor: tensor.assume_bounds(*interval((low, high))))
 
@@ -163,6 +175,7 @@ class Traced:
     max, min, cumsum, dot, trace = _methods(np.max, np.min, np.cumsum, np.dot, np.trace)
     ravel, flatten, copy, squeeze = _methods(np.ravel, np.ravel, np.copy, np.squeeze)
     swapaxes, diagonal, repeat, take = _methods(np.swapaxes, np.diagonal, np.repeat, np.take)
+    any, all, argmax, argmin, argsort = _methods(np.any, np.all, np.argmax, np.argmin, np.argsort)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
@@ -199,7 +212,7 @@ class Traced:
     def _moved(self, operation: Callable[[_native.Tensor], _native.Tensor]) -> Traced:
         """Records an operation that only moves elements, so that a mask stays one."""
         moved = unary(self, operation)
-        moved._is_mask = self._is_mask
+        moved._is_mask, moved._greatest = self._is_mask, self._greatest
         return moved
 
     def _transposed(self, transpose: Callable[[Any], Any]) -> Traced:
@@ -257,8 +270,11 @@ class Traced:
             "an encrypted tensor cannot be changed in place; use np.stack, np.concatenate or np.where"
         )
 
-    def __eq__(self, other: object) -> NoReturn:
-        raise UnsupportedError(f"== and != cannot be used: {reason('equal')}")
+    def __eq__(self, other: Any) -> Any:
+        return self.__array_ufunc__(np.equal, "__call__", self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self.__array_ufunc__(np.not_equal, "__call__", self, other)
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):

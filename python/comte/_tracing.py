@@ -9,9 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from . import _native, _numpy  # noqa: F401 (`_numpy` registers NumPy's functions)
-from ._arguments import expect, interval, wholes
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _counting, _native, _numpy  # noqa: F401 (`_counting` and `_numpy` register NumPy's functions)
+from ._arguments import expect, wholes
 from ._compiling import Options, Samples, compiled
+from ._domains import Frozen, checked_bounds, checked_step, domain
 from ._errors import Error, InputError, UnsupportedError
 from ._program import Program
 from ._traced import Recording, Traced
@@ -26,15 +30,32 @@ class Tensor:
 
     Attributes:
         shape: The length of each axis.
-        bounds: The least and greatest value of any element. They are public. Without them, calibrate.
+        bounds: The least and the greatest value. They are public. Without them, calibrate.
+        step: What every value is a whole multiple of: 1 for whole numbers, 0.01 for cents. The client refuses any
+            other value. Comparisons are then exact, and so are counts and totals.
+
+    Each bound and the step may be an array that broadcasts to the shape, so that every column has its own. A column
+    whose step is 0 may have any value.
     """
 
     shape: tuple[int, ...]
-    bounds: tuple[float, float] | None
+    bounds: tuple[Frozen, Frozen] | None
+    step: Frozen | None = None
 
-    def __init__(self, shape: int | Sequence[int], bounds: tuple[float, float] | None = None) -> None:
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        step: ArrayLike | None = None,
+    ) -> None:
         object.__setattr__(self, "shape", wholes(shape, "a length in the shape", 1))
-        object.__setattr__(self, "bounds", None if bounds is None else interval(bounds))
+        object.__setattr__(self, "bounds", checked_bounds(bounds))
+        object.__setattr__(self, "step", checked_step(step))
+
+    def _traced(self, recording: Recording, name: str) -> Traced:
+        traced = Traced(recording, recording.trace.input(name, self.shape, domain(self.bounds, self.step)))
+        traced._greatest = None if self.bounds is None else float(np.max(self.bounds[1]))
+        return traced
 
 
 class Function:
@@ -79,9 +100,8 @@ class Function:
             raise error from recording.failure
 
     def _record(self, recording: Recording) -> _native.Model:
-        declared = ((name, recording.trace.input(name, t.shape, t.bounds)) for name, t in self._inputs.items())
         try:
-            returned = self._body(**{name: Traced(recording, handle) for name, handle in declared})
+            returned = self._body(**{name: tensor._traced(recording, name) for name, tensor in self._inputs.items()})
         except ValueError as error:
             # When `array[i] = tensor` is refused, NumPy hides the refusal behind an error of its own.
             if type(error) is ValueError and isinstance(error.__cause__, UnsupportedError):

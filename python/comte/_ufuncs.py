@@ -25,9 +25,7 @@ def condition(value: Any) -> Any:
     """Ones and zeros, for what NumPy would test for truth."""
     if not isinstance(value, Traced):
         return reals(value, "a condition") != 0
-    if not value._is_mask:
-        raise UnsupportedError("an encrypted number cannot be tested for zero; compare it, as in x > 0.5")
-    return value
+    return value if value._is_mask else value != 0
 
 
 def _both(a: Any, b: Any) -> Traced:
@@ -62,6 +60,14 @@ def _power(base: Any, exponent: Any) -> Traced:
 
 def _greater(a: Any, b: Any) -> Traced:
     return as_mask(binary(a, b, Tensor.greater))
+
+
+def _at_least(a: Any, b: Any) -> Traced:
+    return as_mask(binary(a, b, Tensor.greater_equal))
+
+
+def _equal(a: Any, b: Any) -> Any:
+    return _not(_differ(a, b)) if is_mask(a) and is_mask(b) else as_mask(binary(a, b, Tensor.equal))
 
 
 _UNARY = {
@@ -110,9 +116,11 @@ UFUNCS.update(
     log10=lambda x: np.log(x) / math.log(10),
     logaddexp=lambda a, b: unary(np.subtract(a, b), Tensor.softplus) + b,
     greater=_greater,
-    greater_equal=_greater,
+    greater_equal=_at_least,
     less=lambda a, b: _greater(b, a),
-    less_equal=lambda a, b: _greater(b, a),
+    less_equal=lambda a, b: _at_least(b, a),
+    equal=_equal,
+    not_equal=lambda a, b: _not(_equal(a, b)),
     logical_and=_both,
     bitwise_and=_both,
     logical_or=_either,

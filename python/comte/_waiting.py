@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from . import _native
+from . import _accuracy, _native
 
 T = TypeVar("T")
 
@@ -37,8 +37,10 @@ def wait_for(label: str, call: Callable[[_native.Job], T]) -> T:
         return call(job)
     outcome: Future[T] = Future()
     ended = threading.Event()
+    warnings: list[str] = []
 
     def work() -> None:
+        _accuracy.deferred.set(warnings)
         try:
             outcome.set_result(call(job))
         except BaseException as error:
@@ -58,7 +60,10 @@ def wait_for(label: str, call: Callable[[_native.Job], T]) -> T:
         job.stop()
         if width:
             print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
-    return outcome.result()
+    result = outcome.result()
+    for warning in warnings:
+        _accuracy.warn(warning)
+    return result
 
 
 class Repeated:

@@ -61,7 +61,7 @@ def function_of(expression):
 
 def trace(expression, shape):
     recording = comte._traced.Recording()
-    return function_of(expression)(comte.Traced(recording, recording.trace.input("x", shape, (0, 1))))
+    return function_of(expression)(comte.Traced(recording, recording.trace.input("x", shape, comte._native.Domain())))
 
 
 @pytest.mark.parametrize("expression", cases(MOVES))

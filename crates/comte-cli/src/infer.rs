@@ -13,7 +13,7 @@ use crate::output::{OutputArgs, main_output};
 use crate::session::{Agreement, Session};
 use crate::show;
 
-/// Samples that are simulated between two moves of the progress bar.
+/// Samples that are evaluated exactly between two moves of the progress bar.
 const CHUNK: usize = 64;
 /// Moves of the progress bar within one encrypted sample.
 const STEPS: usize = 100;
@@ -64,14 +64,9 @@ pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>
 }
 
 fn simulated(program: &Program, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
-    let (bar, mut results) = (show::progress("simulating", Some(samples.len())), Vec::new());
-    for chunk in samples.chunks(CHUNK) {
-        for found in program.simulate_many(chunk) {
-            results.push(found.with_context(|| format!("sample {}", results.len()))?);
-        }
-        bar.inc(chunk.len() as u64);
-    }
-    Ok(results)
+    let bar = show::progress("simulating", Some(samples.len()));
+    let results = program.simulate_watched(samples, &|done| bar.set_position(done as u64)).into_iter().enumerate();
+    results.map(|(index, result)| result.with_context(|| format!("sample {index}"))).collect()
 }
 
 fn encrypted(program: &Program, samples: &[Vec<Array>], device: &Device) -> Result<Vec<Vec<Array>>> {

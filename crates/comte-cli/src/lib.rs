@@ -81,7 +81,8 @@ impl Command {
 
 /// Runs the command, whose first argument is its own name. The exit status is 1 on failure and 2 on misuse.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let (status, message) = match Command::try_parse_from(arguments).map(Command::run) {
+    let run = |command: Command| show::warnings("", || command.run());
+    let (status, message) = match Command::try_parse_from(arguments).map(run) {
         Ok(Ok(())) => return 0,
         // Whoever reads the results, such as `head`, has seen enough.
         Ok(Err(error)) if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) => {

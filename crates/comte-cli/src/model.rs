@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use comte::{Array, Device, Model, Normalisation, OnnxOptions, Options, Program};
+use comte::{Array, Device, Domain, Model, Normalisation, OnnxOptions, Options, Port, Program};
 
 use crate::input::{self, InputArgs};
 use crate::show;
@@ -16,9 +16,15 @@ pub struct ModelArgs {
     /// Typical inputs, from which ranges and polynomials are chosen. A .npy file, a table, or a folder of pictures
     #[arg(long, value_name = "SAMPLES", required_unless_present = "bounds")]
     pub calibrate: Option<PathBuf>,
-    /// The least and greatest input value, before normalisation. Without samples, a deep model needs far more levels
+    /// The least and greatest input value, before normalisation: once, or once for each column. Without samples, a deep model needs far more levels
     #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = interval)]
-    bounds: Option<(f64, f64)>,
+    bounds: Vec<(f64, f64)>,
+    /// What every input value is a multiple of, such as 1 or 0.01, which makes comparisons and totals exact: one value, or one for each column, with 0 for none
+    #[arg(long, value_name = "STEP,...", value_delimiter = ',')]
+    step: Vec<f64>,
+    /// Leave out what lets a client see that a value left its range, since that tells it something about inner values
+    #[arg(long)]
+    no_alarms: bool,
     /// Move input that is out of bounds to the nearest bound, instead of refusing it
     #[arg(long)]
     clip: bool,
@@ -130,8 +136,8 @@ impl ModelArgs {
             &onnx.max_elements(reading.max_elements).client_steps(self.client_steps),
         )?;
 
-        let mut options = Options::new().clip(self.clip);
-        options = self.bounds.into_iter().fold(options, |options, (low, high)| options.bounds(low, high));
+        let mut options = Options::new().clip(self.clip).alarms(!self.no_alarms);
+        options = self.with_domains(options, &model.inputs())?;
         options = self.target_error.into_iter().fold(options, Options::target_error);
         options = self.insecure_ring.into_iter().fold(options, Options::insecure_ring);
         options = self.master_keys.into_iter().fold(options, Options::master_keys);
@@ -149,10 +155,53 @@ impl ModelArgs {
         let mut columns = Vec::new();
         if let Some(path) = &self.calibrate {
             let calibration = input::read_calibration(path, &model.inputs(), reading)?;
+            for (index, port) in model.inputs().iter().enumerate() {
+                let steps = whole_columns(calibration.samples.iter().map(|sample| &sample[index]), port.shape());
+                options = options.domain(port.name(), &Domain::new().likely_step(steps));
+            }
             (options, columns) = (options.samples(calibration.samples), calibration.columns);
         }
         Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory })
     }
+
+    /// The columns of several inputs follow one another, as they do in a table.
+    fn with_domains(&self, mut options: Options, inputs: &[Port]) -> Result<Options> {
+        let count: usize = inputs.iter().map(|port| column_count(port.shape())).sum();
+        for (flag, given) in [("--bounds", self.bounds.len()), ("--step", self.step.len())] {
+            ensure!(
+                given <= 1 || given == count,
+                "{flag} has {given} values; give one, or one for each of the {count} columns"
+            );
+        }
+        let (lows, highs): (Vec<f64>, Vec<f64>) = self.bounds.iter().copied().unzip();
+        let mut first = 0;
+        for port in inputs {
+            let columns = first..first + column_count(port.shape());
+            first = columns.end;
+            let own = |values: &[f64]| match values.get(columns.clone()).unwrap_or(values) {
+                [] => None,
+                &[value] => Some(Array::from(value)),
+                values => Some(Array::from(values.to_vec())),
+            };
+            let bounded = own(&lows).zip(own(&highs)).map(|(low, high)| Domain::new().bounds(low, high));
+            options = options
+                .domain(port.name(), &own(&self.step).into_iter().fold(bounded.unwrap_or_default(), Domain::step));
+        }
+        Ok(options)
+    }
+}
+
+fn column_count(shape: &[usize]) -> usize {
+    shape.last().copied().unwrap_or(1)
+}
+
+/// 1 for each column that holds only whole numbers, and 0 for the others. A table's text has no types to say so.
+fn whole_columns<'a>(samples: impl Iterator<Item = &'a Array>, shape: &[usize]) -> Array {
+    let mut steps = vec![1.0; column_count(shape)];
+    for row in samples.flat_map(|sample| sample.data().chunks(column_count(shape))) {
+        steps.iter_mut().zip(row).filter(|(_, value)| value.fract() != 0.0).for_each(|(step, _)| *step = 0.0);
+    }
+    if shape.is_empty() { steps[0].into() } else { steps.into() }
 }
 
 impl Loaded {
@@ -171,9 +220,11 @@ impl Loaded {
         let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
         let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
         let (start, spinner) = (Instant::now(), show::progress("compiling", None));
-        let program = self.model.compile(&options)?;
+        let (program, warnings) = comte::with_warnings(|| self.model.compile(&options));
         drop(spinner);
+        let program = program?;
         show::note(format!("compiled in {}\n{program}", show::seconds(start.elapsed().as_secs_f64())));
+        warnings.iter().for_each(|warning| show::note(format!("warning: {warning}")));
         Ok(program)
     }
 

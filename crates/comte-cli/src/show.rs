@@ -86,6 +86,16 @@ pub fn index(mut position: usize, shape: &[usize]) -> String {
     format!("{coordinates:?}")
 }
 
+/// Does some work, and shows each of its warnings about accuracy once, after `context`.
+pub fn warnings<T>(context: &str, work: impl FnOnce() -> T) -> T {
+    let (result, warnings) = comte::with_warnings(work);
+    let mut shown = std::collections::HashSet::new();
+    for warning in warnings.iter().filter(|&warning| shown.insert(warning)) {
+        note(inert(&format!("warning: {context}{warning}")));
+    }
+    result
+}
+
 /// Logs to standard error at the level that `COMTE_LOG` names, if it is set.
 pub fn start_log() {
     if let Some(level) = log_level() {

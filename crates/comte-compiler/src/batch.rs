@@ -11,6 +11,9 @@ pub(crate) const MOST_LANES: usize = 8;
 /// The numbers in one batch beyond which it takes fewer samples, to stay near the cache and within memory.
 const BATCH_NUMBERS: usize = 1 << 21;
 
+/// The most numbers that are added one after another.
+const LONGEST_RUNNING_SUM: usize = 512;
+
 /// The samples in a batch, for a program whose largest tensor has this many elements.
 pub(crate) fn lanes_for(elements: usize) -> usize {
     1 << (BATCH_NUMBERS / elements).clamp(1, MOST_LANES).ilog2()
@@ -34,6 +37,24 @@ pub(crate) fn sample(batch: &[f64], lanes: usize, lane: usize) -> impl Iterator<
 /// Adds one batch to another.
 pub(crate) fn add_to(sum: &mut [f64], other: &[f64]) {
     sum.iter_mut().zip(other).for_each(|(sum, other)| *sum += other);
+}
+
+/// Adds up the elements of a batch, each of as many numbers as `sum`. A long one is added in halves, so that a total of
+/// many amounts keeps its cents.
+pub(crate) fn add_elements(sum: &mut [f64], batch: &[f64]) {
+    let lanes = sum.len();
+    if batch.len() > LONGEST_RUNNING_SUM {
+        let (first, second) = batch.split_at(batch.len() / lanes / 2 * lanes);
+        for half in [first, second] {
+            let part = &mut [0.0; MOST_LANES][..lanes];
+            add_elements(part, half);
+            add_to(sum, part);
+        }
+    } else if let [sum] = sum {
+        *sum += batch.iter().sum::<f64>();
+    } else {
+        batch.chunks(lanes).for_each(|element| add_to(sum, element));
+    }
 }
 
 /// The sum of one or more batches.

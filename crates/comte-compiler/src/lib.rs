@@ -23,6 +23,7 @@ mod compile;
 mod emit;
 mod expand;
 pub mod format;
+mod grid;
 mod layout;
 mod lower;
 mod map;
@@ -34,6 +35,7 @@ mod program;
 mod scaling;
 mod schedule;
 mod simulate;
+mod sizes;
 mod stage;
 mod striped;
 #[cfg(test)]
@@ -41,4 +43,6 @@ mod testing;
 
 pub use compile::{compile, compile_watched};
 pub use options::{Normalisation, Options, Relu};
-pub use program::{ClientSpec, InputSpec, Label, Operation, OutputSpec, Program, Report, StoredSteps, overflow};
+pub use program::{
+    Answer, ClientSpec, GapWidth, InputSpec, Label, Operation, OutputSpec, Program, Report, StoredSteps, overflow,
+};

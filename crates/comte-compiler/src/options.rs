@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use comte_ckks::Parameters;
 use comte_graph::shape::strides;
-use comte_graph::{Array, Interval, Result, invalid};
+use comte_graph::{Array, Domain, Interval, Result, invalid};
 
 use crate::striped::Striped;
 
@@ -25,6 +25,10 @@ pub struct Options {
     pub samples: Vec<Vec<Array>>,
     /// Bounds, before normalisation, for the inputs that declare none.
     pub bounds: Option<(f64, f64)>,
+    /// What is known of inputs, by name, beyond what they declare. Of several for one input, the last counts first.
+    pub domains: Vec<(String, Domain)>,
+    /// Whether to leave out what lets a client see that a value left its range, or fell in a comparison's gap.
+    pub omits_alarms: bool,
     /// What the client does to the first input.
     pub normalisation: Option<Normalisation>,
     /// Whether the client clips an input to its bounds, and does not refuse it.
@@ -50,6 +54,12 @@ pub struct Options {
 }
 
 impl Options {
+    pub(crate) fn domain_of(&self, input: &str) -> Domain {
+        let common = self.bounds.map(|(low, high)| Domain::within(low, high)).unwrap_or_default();
+        let own = self.domains.iter().filter(|(name, _)| name == input);
+        own.fold(common, |earlier, (_, domain)| domain.or(&earlier))
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         for (name, value) in [("target error", self.target_error), ("resolution", self.resolution)] {
             if let Some(value) = value.filter(|value| !(value.is_finite() && *value > 0.0)) {

@@ -11,10 +11,6 @@ pub(crate) const SMALLEST_SCALE: f64 = 1e-100;
 /// this, which is well within the modulus of any level.
 pub(crate) const OVERFLOW: f64 = 8.0;
 
-/// A channel this many times smaller than its tensor gets a scale of its own. The others share one, since sums by
-/// rotations and steps without a level need equal scales.
-const UNLIKE_SIZE: f64 = 64.0;
-
 /// A value is `scale` times its slot, plus `offset`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Scaling {
@@ -23,17 +19,9 @@ pub(crate) struct Scaling {
 }
 
 impl Scaling {
-    /// One scaling that takes a whole range into `[-1, 1]`.
-    pub fn uniform(range: Interval) -> Self {
-        Self::by_channel(&Striped::uniform(range))
-    }
-
     /// A scaling that takes the range of each element into `[-1, 1]`.
-    pub fn by_channel(ranges: &Striped<Interval>) -> Self {
-        let whole = ranges.values().iter().copied().fold(Interval::EMPTY, Interval::union);
-        let is_unlike = |range: Interval| range.radius() > 0.0 && UNLIKE_SIZE * scale_of(range) < scale_of(whole);
-        let shared = ranges.map(|range| if is_unlike(range) { range } else { whole });
-        Self { scale: shared.map(scale_of), offset: shared.map(Interval::useful_offset) }
+    pub fn new(ranges: &Striped<Interval>) -> Self {
+        Self { scale: ranges.map(scale_of), offset: ranges.map(Interval::useful_offset) }
     }
 
     /// Turns the values of a batch into slots.
@@ -51,16 +39,4 @@ impl Scaling {
 
 fn scale_of(range: Interval) -> f64 {
     Some(range.radius_about(range.useful_offset())).filter(|&scale| scale > SMALLEST_SCALE).unwrap_or(1.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_far_smaller_channel_gets_its_own_scale() {
-        let ranges = [(0.0, 1000.0), (0.0, 100.0), (-0.5, 0.5)].map(|(low, high)| Interval::new(low, high));
-        let scaling = Scaling::by_channel(&Striped::new(1, ranges.to_vec()));
-        assert_eq!(scaling.scale.values(), [1000.0, 1000.0, 0.5]);
-    }
 }

@@ -12,7 +12,7 @@ use comte_ckks::{Level, Parameters};
 
 use crate::method::Route;
 use crate::price::Prices;
-use crate::stage::{Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Step, StepId};
+use crate::stage::{Alarms, COUNTER_LEVELS, Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Step, StepId};
 
 /// The most steps in a segment. A cut that needs no bootstrap is free, so this only blurs the prices.
 const LONGEST_SEGMENT: usize = 64;
@@ -22,6 +22,10 @@ const MANY_DIAGONALS: usize = 512;
 
 /// How far the numbers of a route's inputs and outputs may tilt its split. Beyond this, the keys would grow too many.
 const MOST_TILT: f64 = 4.0;
+
+/// A result up to this bound leaves at the lowest level. A larger one leaves where the modulus holds so many times its bound.
+const LARGEST_LOWEST_RESULT: f64 = 32.0;
+pub(crate) const RESULT_ROOM: f64 = 64.0;
 
 /// Where the bootstraps go.
 #[derive(Clone)]
@@ -56,12 +60,29 @@ pub(crate) fn place_bootstraps(packed: &Packed, parameters: &Parameters) -> Opti
     Planner::new(packed, parameters).run()
 }
 
+/// The lowest level at which a result of this bound can leave.
+fn result_level(bound: f64, parameters: &Parameters) -> Level {
+    let holds = |&level: &Level| bound <= LARGEST_LOWEST_RESULT || RESULT_ROOM * bound <= parameters.capacity(level);
+    (0..=parameters.top().0).map(Level).find(holds).unwrap_or(parameters.top() + 1)
+}
+
+/// For each step, the level that it must have for its own sake.
+fn least_levels(packed: &Packed, parameters: &Parameters) -> Vec<usize> {
+    let mut levels = vec![0; packed.steps.len()];
+    for result in &packed.results {
+        levels[result.0] = result_level(packed.steps[result.0].tensor.bound, parameters).0;
+    }
+    packed.counted.iter().for_each(|sign| levels[sign.0] = levels[sign.0].max(COUNTER_LEVELS));
+    levels
+}
+
 struct Planner<'a> {
     packed: &'a Packed,
     prices: Prices<'a>,
     needs: Vec<Vec<(PackedId, usize)>>,
     /// The last step that reads each.
     last_use: Vec<usize>,
+    least_levels: Vec<usize>,
     /// The seconds to bootstrap a tensor of each layout.
     bootstraps: Option<Vec<f64>>,
     /// The level at which a bootstrap starts, and the one at which it ends.
@@ -79,7 +100,8 @@ impl<'a> Planner<'a> {
         let prices = Prices::new(parameters);
         let bootstraps = packed.layouts.iter().map(|layout| prices.bootstraps(layout)).collect();
         let floor = parameters.bootstrap_level().map_or(0, |level| level.0);
-        Self { packed, prices, needs, last_use, bootstraps, floor, top: parameters.top().0 }
+        let least_levels = least_levels(packed, parameters);
+        Self { packed, prices, needs, last_use, least_levels, bootstraps, floor, top: parameters.top().0 }
     }
 
     fn run(&self) -> Option<Placement> {
@@ -135,7 +157,8 @@ impl<'a> Planner<'a> {
         for index in steps.clone().rev() {
             let step = &self.packed.steps[index];
             let least = if self.last_use[index] >= steps.end { self.floor } else { 0 };
-            let level = needed.remove(&PackedId(index)).unwrap_or(0).max(least);
+            let level = needed.remove(&PackedId(index)).unwrap_or(0).max(least).max(self.least_levels[index]);
+            (level <= self.top).then_some(())?;
             if absorbs_mask && index == steps.start {
                 seconds += self.bootstraps.as_ref()?[step.layout.0];
                 continue;
@@ -177,8 +200,11 @@ struct Placed {
 impl Placement {
     /// The scheduled steps, and for each the lowered step whose value it has.
     pub fn apply(&self, packed: &Packed, parameters: &Parameters) -> (Scheduled, Vec<LoweredId>) {
-        let (placed, results) = self.insert(packed);
-        let levels = levels(&placed, parameters);
+        let (placed, first) = self.insert(packed);
+        let mut least = vec![Level::BASE; placed.len()];
+        first.iter().zip(least_levels(packed, parameters)).for_each(|(step, level)| least[step.0] = Level(level));
+        let levels = levels(&placed, least, parameters);
+        let bounds = packed.results.iter().map(|result| packed.steps[result.0].tensor.bound);
         let mut splits = Splits { parameters, known: HashMap::new() };
         let steps = placed.iter().zip(levels).map(|(Placed { kind, value }, level)| Step {
             kind: kind.advanced(|operand| operand, |term| splits.split(&term.route, level + 1)),
@@ -190,7 +216,9 @@ impl Placement {
         let bootstraps = placed.iter().filter(|step| matches!(step.kind, Kind::Bootstrap { .. }));
         let scheduled = Scheduled {
             steps: steps.collect(),
-            results,
+            results: packed.results.iter().map(|result| first[result.0]).collect(),
+            result_levels: bounds.map(|bound| result_level(bound, parameters)).collect(),
+            alarms: Alarms::default(),
             layouts: packed.layouts.clone(),
             // Two bits at a time are faster but take half as many keys again, which matters unless a bootstrap dwarfs them.
             radix_bits: if parameters.recipe().is_some() { 2 } else { 1 },
@@ -200,7 +228,7 @@ impl Placement {
         (scheduled, placed.iter().map(|step| packed.steps[step.value.0].origin).collect())
     }
 
-    /// The steps with their bootstraps, and the results among them.
+    /// The steps with their bootstraps, and the place of each packed step among them.
     fn insert(&self, packed: &Packed) -> (Vec<Placed>, Vec<StepId>) {
         let mut placed = Vec::new();
         let mut first: Vec<StepId> = Vec::new();
@@ -219,13 +247,12 @@ impl Placement {
             newest.push(StepId(placed.len()));
             placed.push(Placed { kind, value: PackedId(index) });
         }
-        (placed, packed.results.iter().map(|result| first[result.0]).collect())
+        (placed, first)
     }
 }
 
-/// The lowest level of each step, from the results backwards.
-fn levels(placed: &[Placed], parameters: &Parameters) -> Vec<Level> {
-    let mut levels = vec![Level::BASE; placed.len()];
+/// Raises the least level of each step to what its readers need, from the results backwards.
+fn levels(placed: &[Placed], mut levels: Vec<Level>, parameters: &Parameters) -> Vec<Level> {
     for (index, step) in placed.iter().enumerate().rev() {
         let mut level = levels[index];
         if matches!(step.kind, Kind::Bootstrap { .. }) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use comte_graph::shape::greatest_common_divisor;
-use comte_graph::{Extent, PAD, View, ViewAxis};
+use comte_graph::{Array, Extent, PAD, View, ViewAxis};
 
 /// Values that vary along one [`Extent`] of a flattened tensor, and along no other.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +68,25 @@ impl<T: Copy + PartialEq> Striped<T> {
         Striped::new(self.run, self.values.iter().map(|&value| f(value)).collect())
     }
 
+    /// Each element's place in a list of the distinct values, which must be few; and that list.
+    pub fn indexed(&self) -> (Striped<u32>, Vec<T>) {
+        let mut distinct: Vec<T> = Vec::new();
+        let places = self.values.iter().map(|value| {
+            distinct.iter().position(|known| known == value).unwrap_or_else(|| {
+                distinct.push(*value);
+                distinct.len() - 1
+            }) as u32
+        });
+        (Striped::new(self.run, places.collect()), distinct)
+    }
+
+    /// As [`Self::map`], for a slow function and few distinct values.
+    pub fn map_distinct<U: Copy + PartialEq>(&self, f: impl Fn(T) -> U) -> Striped<U> {
+        let (places, distinct) = self.indexed();
+        let images: Vec<U> = distinct.into_iter().map(f).collect();
+        places.map(|place| images[place as usize])
+    }
+
     pub fn zip<U: Copy + PartialEq, V: Copy + PartialEq>(
         &self,
         other: &Striped<U>,
@@ -118,6 +137,11 @@ impl<T: Copy + PartialEq> Striped<T> {
 }
 
 impl Striped<f64> {
+    /// The elements of an array that is broadcast to a shape.
+    pub fn broadcast(array: &Array, shape: &[usize]) -> Self {
+        Self::new(1, array.data().to_vec()).viewed(&View::broadcast(array.shape(), shape), None)
+    }
+
     pub fn zero() -> Self {
         Self::uniform(0.0)
     }

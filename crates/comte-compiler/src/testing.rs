@@ -8,7 +8,7 @@ use fastrand::Rng;
 use crate::analysis::Ranges;
 use crate::expand::expand;
 use crate::layout::{Layout, Order, Step, Tile, TiledAxis};
-use crate::lower::lower;
+use crate::lower::{Gain, lower};
 use crate::map::{Kernel, Map};
 use crate::options::Options;
 use crate::program::InputSpec;
@@ -132,16 +132,22 @@ pub fn graph(shape: &[usize], build: impl FnOnce(&mut Graph, Value) -> Result<Va
     graph
 }
 
+pub fn expanded(graph: &Graph) -> Primitives {
+    let inputs = InputSpec::all(graph, &Options::default()).unwrap();
+    expand(graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>())
+}
+
 /// A graph's primitives, with their ranges from its bounds.
 pub fn analysed(graph: &Graph) -> (Primitives, Ranges) {
-    let primitives = expand(graph);
+    let primitives = expanded(graph);
     let inputs = InputSpec::all(graph, &Options::default()).unwrap();
-    let ranges = Ranges::new(&primitives, &inputs.iter().map(InputSpec::ranges).collect::<Vec<_>>(), None).unwrap();
+    let ranges =
+        Ranges::new(&primitives, &inputs.iter().map(InputSpec::ranges).collect::<Vec<_>>(), None, None).unwrap();
     (primitives, ranges)
 }
 
 /// The steps of a graph that has no functions.
 pub fn lowered(graph: &Graph) -> Lowered {
     let (primitives, ranges) = analysed(graph);
-    lower(&primitives, &ranges, &HashMap::new(), 1.0).lowered
+    lower(&primitives, &ranges, &HashMap::new(), Gain::None, false).lowered
 }

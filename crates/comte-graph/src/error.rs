@@ -12,6 +12,9 @@ pub enum Error {
     /// A value lies outside the range that the program was compiled for, or has no finite range.
     #[error("{0}")]
     Range(String),
+    /// An operation cannot be done on such values.
+    #[error("{0}")]
+    Unsupported(String),
     /// No secure parameters give the accuracy asked for within the limits.
     #[error("{0}")]
     Infeasible(String),
@@ -23,8 +26,11 @@ pub enum Error {
 impl Error {
     /// The same error, with where it arose put before its message.
     pub fn within(mut self, context: &str) -> Self {
-        let (Self::Invalid(message) | Self::Range(message) | Self::Infeasible(message) | Self::TooLarge(message)) =
-            &mut self;
+        let (Self::Invalid(message)
+        | Self::Range(message)
+        | Self::Unsupported(message)
+        | Self::Infeasible(message)
+        | Self::TooLarge(message)) = &mut self;
         *message = format!("{context}: {message}");
         self
     }

@@ -190,7 +190,14 @@ impl Graph {
             let folded = op.evaluate(&constants, &shape)?;
             return Ok(self.constant(folded));
         }
-        constants.iter().try_for_each(|constant| check_finite(constant.data()))?;
+        // Minus infinity may mask a softmax. The compiler refuses it anywhere else.
+        let may_mask = matches!(op, Op::Combine(_) | Op::Select { .. });
+        let is_mask = |value: f64| may_mask && value == f64::NEG_INFINITY;
+        for constant in
+            constants.iter().filter(|constant| !constant.data().iter().all(|&x| x.is_finite() || is_mask(x)))
+        {
+            check_finite(constant.data())?;
+        }
         Ok(self.append(Node { op, shape, label: self.label.clone() }))
     }
 

@@ -97,6 +97,20 @@ pub fn minimax(function: impl Fn(f64) -> f64, start: f64, degree: usize) -> (Vec
     best
 }
 
+/// The series with the least sum of squared coefficients that passes through some points, among those whose terms all have
+/// the parity of `degree`. The points are distinct, not below zero, and no more than the terms.
+pub fn gentlest_interpolant(points: &[(f64, f64)], degree: usize) -> Vec<f64> {
+    let basis =
+        |x: f64| (0..=degree).map(|k| if k % 2 == degree % 2 { (k as f64 * x.acos()).cos() } else { 0.0 }).collect();
+    let rows: Vec<Vec<f64>> = points.iter().map(|&(x, _)| basis(x)).collect();
+    let equations = rows.iter().zip(points).map(|(row, &(_, value))| {
+        let products = rows.iter().map(|other| row.iter().zip(other).map(|(a, b)| a * b).sum());
+        products.chain([value]).collect()
+    });
+    let weights = solve(equations.collect());
+    (0..=degree).map(|k| rows.iter().zip(&weights).map(|(row, weight)| row[k] * weight).sum()).collect()
+}
+
 fn alternating(j: usize) -> f64 {
     if j.is_multiple_of(2) { 1.0 } else { -1.0 }
 }

@@ -118,7 +118,9 @@ impl<'a> Walk<'a> {
         };
         let shape = shape.ok_or_else(|| invalid(format!("leaves its shape [{written}] open; give an input-shape")))?;
         self.source.options.elements(&shape)?;
-        let value = self.graph.input(name, &shape, None).map_err(|error| Error::Invalid(error.to_string()))?;
+        let likely_step = (kind != Kind::Real).then(|| comte_graph::Array::scalar(1.0));
+        let domain = comte_graph::Domain { likely_step, ..Default::default() };
+        let value = self.graph.input_in(name, &shape, domain).map_err(|error| Error::Invalid(error.to_string()))?;
         let is_double = declared.is_some_and(|tensor| tensor.data_type == proto::DOUBLE);
         let tensor = self.placement.input(name, Tensor { is_double, ..Tensor::new(value, kind) });
         self.count_elements(tensor)

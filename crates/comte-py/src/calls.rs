@@ -43,11 +43,17 @@ pub fn exception(kind: ErrorKind, message: String) -> PyErr {
     }
 }
 
-/// Does some work without the GIL.
+/// Does some work without the GIL, and passes its warnings on.
 pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> comte::Result<T> + Send) -> PyResult<T> {
     check_not_forked()?;
-    match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
-        Ok(result) => result.map_err(raise),
+    match py.detach(|| catch_unwind(AssertUnwindSafe(|| comte::with_warnings(work)))) {
+        Ok((result, warnings)) => {
+            let result = result.map_err(raise)?;
+            for warning in warnings {
+                py.import("comte._accuracy")?.call_method1("warn", (warning,))?;
+            }
+            Ok(result)
+        }
         Err(payload) if payload.is::<Stopped>() => Err(PyKeyboardInterrupt::new_err(())),
         Err(payload) => resume_unwind(payload),
     }

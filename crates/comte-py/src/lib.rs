@@ -52,7 +52,7 @@ mod _native {
     #[pymodule_export]
     use super::sessions::{Client, Device, Encrypted, Remote, Resident, Server};
     #[pymodule_export]
-    use super::trace::{Tensor, Trace, Window, check_size, import_module};
+    use super::trace::{Domain, Tensor, Trace, Window, check_size, import_module};
     #[pymodule_export]
     use super::{command, search_packages};
 

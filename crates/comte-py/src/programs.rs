@@ -11,6 +11,7 @@ use crate::calls::{Job, raise, released};
 use crate::classes;
 use crate::eager::{Parameters, PublicKey};
 use crate::sessions::{Encrypted, named};
+use crate::trace::Domain;
 
 classes!(Model(comte::Model), Program(comte::Program), ClientSpec(comte::ClientSpec));
 
@@ -40,7 +41,8 @@ fn facts(ports: Vec<Port>) -> Vec<PortFacts> {
 struct Choices {
     samples: Vec<Vec<Given>>,
     columns: Vec<String>,
-    bounds: Option<(f64, f64)>,
+    domains: Vec<(String, Py<Domain>)>,
+    alarms: bool,
     normalisation: Option<(f64, Vec<f64>, Vec<f64>)>,
     clip: bool,
     composite_relu: bool,
@@ -58,10 +60,8 @@ impl Choices {
     fn options(&self) -> PyResult<Options> {
         let samples = self.samples.iter().map(|sample| take_all(sample)).collect::<PyResult<_>>()?;
         let relu = if self.composite_relu { Relu::Composite } else { Relu::Fitted };
-        let mut options = Options::new().samples(samples).clip(self.clip).relu(relu);
-        if let Some((low, high)) = self.bounds {
-            options = options.bounds(low, high);
-        }
+        let mut options = Options::new().samples(samples).clip(self.clip).relu(relu).alarms(self.alarms);
+        options = self.domains.iter().fold(options, |options, (name, domain)| options.domain(name, &domain.get().0));
         if let Some((divisor, mean, deviation)) = &self.normalisation {
             options = options.normalise(Normalisation::new(*divisor, mean, deviation).map_err(raise)?);
         }
@@ -134,7 +134,7 @@ impl Program {
             ($($name:ident)*) => {$(figures.set_item(stringify!($name), report.$name())?;)*};
         }
         copy!(log_degree scale_bits log_pq security_bits depth bootstraps keys key_bytes memory_bytes);
-        copy!(master_key_bytes gpu_seconds cpu_seconds expected_error expected_errors shared);
+        copy!(master_key_bytes gpu_seconds cpu_seconds expected_error expected_errors shared gaps);
         Ok(figures)
     }
 
@@ -153,13 +153,8 @@ impl Program {
 
     /// For each sample its outputs, or else the exception that says why there are none.
     fn simulate(&self, py: Python<'_>, samples: Vec<Vec<Given>>, job: &Job) -> PyResult<Vec<Py<PyAny>>> {
-        const AT_ONCE: usize = 256;
         let samples = samples.iter().map(|sample| take_all(sample)).collect::<PyResult<Vec<_>>>()?;
-        let simulate = |(index, some)| {
-            job.step(index * AT_ONCE, samples.len());
-            self.0.simulate_many(some)
-        };
-        let outcomes: Vec<_> = released(py, || Ok(samples.chunks(AT_ONCE).enumerate().flat_map(simulate).collect()))?;
+        let outcomes = released(py, || Ok(self.0.simulate_watched(&samples, &|done| job.step(done, samples.len()))))?;
         let convert = |outcome: comte::Result<Vec<_>>| match outcome {
             Ok(outputs) => Ok(give_all(py, &outputs).into_pyobject(py)?.unbind()),
             Err(error) => Ok(raise(error).into_value(py).into_any()),

@@ -8,7 +8,7 @@ use crate::calls::{exception, raise, released};
 use crate::classes;
 use crate::programs::Model;
 
-classes!(Trace(comte::Trace), Tensor(comte::Tensor), Window(comte::Window));
+classes!(Domain(comte::Domain), Trace(comte::Trace), Tensor(comte::Tensor), Window(comte::Window));
 
 #[pymethods]
 impl Trace {
@@ -21,11 +21,8 @@ impl Trace {
         self.0.label(label);
     }
 
-    fn input(&self, name: &str, shape: Vec<usize>, bounds: Option<(f64, f64)>) -> Tensor {
-        Tensor(match bounds {
-            Some((low, high)) => self.0.input(name, &shape, low..=high),
-            None => self.0.calibrated_input(name, &shape),
-        })
+    fn input(&self, name: &str, shape: Vec<usize>, domain: &Domain) -> Tensor {
+        Tensor(self.0.input_in(name, &shape, &domain.0))
     }
 
     fn constant(&self, array: Given) -> PyResult<Tensor> {
@@ -35,6 +32,20 @@ impl Trace {
     fn finish(&self, outputs: Vec<(String, Py<Tensor>)>) -> PyResult<Model> {
         let outputs: Vec<_> = outputs.iter().map(|(name, tensor)| (name.as_str(), &tensor.get().0)).collect();
         self.0.finish(&outputs).map(Model).map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Domain {
+    #[new]
+    #[pyo3(signature = (bounds=None, step=None, likely_step=None))]
+    fn new(bounds: Option<(Given, Given)>, step: Option<Given>, likely_step: Option<Given>) -> PyResult<Self> {
+        let mut domain = comte::Domain::new();
+        if let Some((low, high)) = &bounds {
+            domain = domain.bounds(take(low)?, take(high)?);
+        }
+        domain = step.as_ref().map(take).transpose()?.into_iter().fold(domain, comte::Domain::step);
+        Ok(Self(likely_step.as_ref().map(take).transpose()?.into_iter().fold(domain, comte::Domain::likely_step)))
     }
 }
 
@@ -81,9 +92,14 @@ operations! {
     maximum(other: &Tensor) => x.maximum(&other.0);
     minimum(other: &Tensor) => x.minimum(&other.0);
     greater(other: &Tensor) => x.greater(&other.0);
+    greater_equal(other: &Tensor) => x.greater_equal(&other.0);
+    equal(other: &Tensor) => x.equal(&other.0);
     select(then: &Tensor, otherwise: &Tensor) => x.select(&then.0, &otherwise.0);
     clip(low: f64, high: f64) => x.clip(low, high);
     sort(axis: usize) => x.sort(axis);
+    argsort(axis: usize) => x.argsort(axis);
+    argmax(axis: usize) => x.argmax(axis);
+    argmin(axis: usize) => x.argmin(axis);
 
     cumsum(axis: usize) => x.cumsum(axis);
     sum(axes: Vec<usize>) => x.sum(&axes);

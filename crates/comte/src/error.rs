@@ -108,6 +108,7 @@ impl From<comte_graph::Error> for Error {
         match error {
             comte_graph::Error::Invalid(message) => Self::new(ErrorKind::Input, message),
             comte_graph::Error::Range(message) => Self::new(ErrorKind::Range, message),
+            comte_graph::Error::Unsupported(message) => Self::new(ErrorKind::Unsupported, message),
             comte_graph::Error::Infeasible(message) => Self::new(ErrorKind::Parameters, message),
             comte_graph::Error::TooLarge(message) => Self::new(ErrorKind::OutOfMemory, message),
         }

@@ -33,6 +33,7 @@ mod program;
 mod remote;
 mod text;
 mod trace;
+mod warnings;
 
 pub use ckks::EvaluationKeys;
 pub use device::Device;
@@ -45,11 +46,12 @@ pub use files::{FileKind, Inspection, KeyId, LoadOptions, MessageBytes, Stored, 
 pub use flooding::Flooding;
 pub use onnx::OnnxOptions;
 pub use program::{
-    Array, Client, ClientSpec, Encrypted, Model, Normalisation, Operation, Options, Port, PreparedProgram, Program,
-    Relu, Report, Resident, Server,
+    Array, Client, ClientSpec, Domain, Encrypted, Model, Normalisation, Operation, Options, Port, PreparedProgram,
+    Program, Relu, Report, Resident, Server,
 };
 #[cfg(feature = "remote")]
 pub use remote::{Remote, RemoteInput, RemoteOptions};
 #[doc(hidden)]
 pub use text::inert;
 pub use trace::{Operand, Tensor, Trace, Window};
+pub use warnings::with_warnings;

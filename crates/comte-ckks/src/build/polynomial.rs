@@ -32,11 +32,27 @@ impl Builder<'_> {
         series: Vec<Option<Blend>>,
         scales: &dyn Fn(Level) -> Scale,
     ) -> Result<Cipher> {
+        Ok(self.polynomial_and_powers(x, series, &[], scales)?.swap_remove(0))
+    }
+
+    /// The same, followed by each wanted `T_k(x)` at its level's scale. That level is below the one where it is formed.
+    pub fn polynomial_and_powers(
+        &mut self,
+        x: &Cipher,
+        series: Vec<Option<Blend>>,
+        wanted: &[(usize, Level)],
+        scales: &dyn Fn(Level) -> Scale,
+    ) -> Result<Vec<Cipher>> {
         let depth = chebyshev::depth(series.len().saturating_sub(1));
         let level = x.level - depth;
         let powers = HashMap::from([(1, x.clone())]);
         let mut evaluation = Evaluation { builder: self, scales, powers, lowered: HashMap::new() };
-        evaluation.node(Tree::new(series, depth), level, scales(level))
+        let mut results = vec![evaluation.node(Tree::new(series, depth), level, scales(level))?];
+        for &(exponent, level) in wanted {
+            let power = evaluation.power(exponent)?;
+            results.push(evaluation.builder.lower(&power, level, scales(level)));
+        }
+        Ok(results)
     }
 }
 

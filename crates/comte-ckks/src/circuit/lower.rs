@@ -58,7 +58,8 @@ impl Lowering<'_, '_> {
         parameters.scale(level - 1) * parameters.chain().ratio(level, level - 1)
     }
 
-    /// The results of nodes that were pushed together. Only linear steps and real bootstraps have more than one.
+    /// The results of nodes that were pushed together. Only linear steps, real bootstraps and polynomials can have
+    /// more than one.
     fn step(&mut self, nodes: &[&Node]) -> Result<Vec<Cipher>> {
         let &Node { ref op, level, .. } = nodes[0];
         let log_degree = self.builder.parameters.log_degree();
@@ -72,6 +73,7 @@ impl Lowering<'_, '_> {
         });
         let result = match op {
             Op::Input => return Err(Error::Circuit("an input is not computed".into())),
+            Op::Power { .. } => return Err(Error::Circuit("a power is needed without its polynomial".into())),
             Op::Linear { .. } | Op::LinearSum(_) => return self.linear(nodes, level),
             Op::Refresh { slots, bound, .. } => return self.refresh(nodes, *slots, whole_bound(*bound), level),
             Op::Add { terms, .. } => {
@@ -98,7 +100,7 @@ impl Lowering<'_, '_> {
                 }
                 self.builder.combine(&combination, level - 1)?
             }
-            Op::Polynomial { input, coefficients } => self.polynomial(*input, coefficients, level)?,
+            Op::Polynomial { input, coefficients } => return self.polynomial(*input, coefficients, level, &nodes[1..]),
             Op::Bootstrap { input, slots, real, bound } => {
                 let x = self.loose(*input, level);
                 bootstrap::build(self.builder, &x, *slots, *real, whole_bound(*bound))?
@@ -107,7 +109,13 @@ impl Lowering<'_, '_> {
         Ok(vec![result])
     }
 
-    fn polynomial(&mut self, input: Wire, coefficients: &[Option<Plain>], level: Level) -> Result<Cipher> {
+    fn polynomial(
+        &mut self,
+        input: Wire,
+        coefficients: &[Option<Plain>],
+        level: Level,
+        powers: &[&Node],
+    ) -> Result<Vec<Cipher>> {
         let parameters = self.builder.parameters;
         let mut x = self.loose(input, level);
         // A scale's deviation doubles with each squaring.
@@ -115,7 +123,11 @@ impl Lowering<'_, '_> {
             x = self.exact(input, level);
         }
         let series = coefficients.iter().map(|plain| plain.as_ref().map(Blend::from)).collect();
-        self.builder.polynomial(&x, series, &|level| parameters.scale(level))
+        let powers = powers.iter().filter_map(|node| match node.op {
+            Op::Power { exponent, depth, .. } => Some((exponent, level - depth)),
+            _ => None,
+        });
+        self.builder.polynomial_and_powers(&x, series, &powers.collect::<Vec<_>>(), &|level| parameters.scale(level))
     }
 
     fn linear(&mut self, nodes: &[&Node], level: Level) -> Result<Vec<Cipher>> {

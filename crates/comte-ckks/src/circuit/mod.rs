@@ -92,6 +92,23 @@ impl Circuit {
         self.push_step(inputs.into_iter().map(|refresh| Op::Refresh { refresh, slots, bound }), level)
     }
 
+    /// Appends a polynomial, and returns its result and `T_exponent(input)`, which its evaluation forms anyway.
+    ///
+    /// The exponent is a power of two, at most the degree. That power goes to the level `to`, which must be below the one
+    /// at which it is formed.
+    pub fn push_polynomial_and_power(
+        &mut self,
+        input: Wire,
+        coefficients: Vec<Option<Plain>>,
+        level: Level,
+        exponent: usize,
+        to: Level,
+    ) -> [Wire; 2] {
+        let power = Op::Power { input, exponent, depth: level.0.saturating_sub(to.0) };
+        let wires = self.push_step([Op::Polynomial { input, coefficients }, power], level);
+        [wires[0], wires[1]]
+    }
+
     /// Ends the current function. Nodes of one function share launches, and equal functions share a plan.
     pub fn cut(&mut self) {
         self.section.0 += 1;

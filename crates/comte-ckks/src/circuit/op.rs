@@ -53,6 +53,8 @@ pub enum Op {
     LinearSum(LinearSum),
     /// A Chebyshev series on `[-1, 1]`, in `ceil(log2(degree + 1))` levels. `None` is zero, and costs nothing.
     Polynomial { input: Wire, coefficients: Vec<Option<Plain>> },
+    /// The second output of [`Circuit::push_polynomial_and_power`](super::Circuit::push_polynomial_and_power).
+    Power { input: Wire, exponent: usize, depth: usize },
     /// From the bootstrap's level to the top, for a vector of period `slots` with both parts within `bound`, which
     /// is rounded up to an integer. `real` keeps the real part alone, and is about twice as fast.
     Bootstrap { input: Wire, slots: Slots, real: bool, bound: f64 },
@@ -73,6 +75,7 @@ impl Op {
             Self::Rotate { input, .. }
             | Self::Conjugate { input }
             | Self::Polynomial { input, .. }
+            | Self::Power { input, .. }
             | Self::Bootstrap { input, .. }
             | Self::Refresh { refresh: Refresh { input, .. }, .. } => vec![*input],
         }
@@ -83,6 +86,7 @@ impl Op {
         match self {
             Self::Multiply { .. } | Self::Linear { .. } | Self::LinearSum(_) => 1,
             Self::Polynomial { coefficients, .. } => chebyshev::depth(coefficients.len().saturating_sub(1)),
+            Self::Power { depth, .. } => *depth,
             _ => 0,
         }
     }

@@ -34,10 +34,21 @@ pub(super) fn partition<'w>(
             Op::Refresh { slots, .. } => {
                 calls.extend(run.chunks(bootstrap::BATCH * bootstrap::real_inputs(parameters, slots)));
             }
-            _ => calls.extend(run.chunks(MAX_NODES)),
+            _ => calls.extend(ordinary_calls(circuit, run)),
         }
     }
     Ok(calls)
+}
+
+/// Divides nodes after every [`MAX_NODES`], or as soon after that as a step ends.
+fn ordinary_calls<'w>(circuit: &Circuit, nodes: &'w [Wire]) -> impl Iterator<Item = &'w [Wire]> {
+    let mut length = 0;
+    nodes.chunk_by(move |&a, &b| {
+        length += 1;
+        let goes_on = length < MAX_NODES || circuit.node(a).step == circuit.node(b).step;
+        length = if goes_on { length } else { 0 };
+        goes_on
+    })
 }
 
 fn may_share_a_call(a: &Node, b: &Node) -> bool {

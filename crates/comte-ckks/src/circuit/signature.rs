@@ -91,6 +91,7 @@ impl<'a> Writer<'a> {
             Op::Polynomial { coefficients, .. } => {
                 self.integers(coefficients.iter().map(|coefficient| coefficient.is_some().into()));
             }
+            Op::Power { exponent, depth, .. } => self.integers([*exponent as i64, *depth as i64]),
             Op::Bootstrap { slots, real, bound, .. } => {
                 self.integers([slots.log().into(), whole_bound(*bound) as i64, (*real).into()]);
             }

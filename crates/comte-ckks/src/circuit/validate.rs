@@ -70,6 +70,10 @@ impl Validator<'_> {
                     && !coefficients.iter().flatten().any(|plain| matches!(plain, Plain::Argument { .. })),
                 "is a polynomial of too high a degree, or of arguments",
             ),
+            Op::Power { exponent, depth, .. } => require(
+                exponent.is_power_of_two() && (exponent.ilog2() as usize) < *depth,
+                "is a power that its polynomial does not form, or that has no level to reach its scale",
+            ),
             Op::Bootstrap { slots, bound, .. } | Op::Refresh { slots, bound, .. } => require(
                 self.parameters.bootstrap_level() == Some(*level)
                     && *slots <= self.parameters.slots()

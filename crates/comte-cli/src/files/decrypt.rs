@@ -43,8 +43,10 @@ pub fn run(args: &Args) -> Result<()> {
         anyhow::Ok(flooding.map_or(Ok(outputs), |flooding| client.decrypt_for_sharing(&result, &flooding))?)
     };
     let numbered = bar.wrap_iter(results.enumerate());
-    let outputs = numbered
-        .map(|(index, result)| decrypt(result?).with_context(|| format!("{}, sample {index}", args.results.display())));
+    let outputs = numbered.map(|(index, result)| {
+        show::warnings(&format!("sample {index}: "), || decrypt(result?))
+            .with_context(|| format!("{}, sample {index}", args.results.display()))
+    });
     let outputs = outputs.collect::<Result<Vec<_>>>()?;
     drop(bar);
     args.output.deliver(&spec.outputs(), &outputs)

@@ -136,7 +136,8 @@ fn evaluate(visit: Visit, client: &Client, stored: &[&str], requests: Requests) 
     let mut outputs = Vec::new();
     for (index, time) in show::progress("decrypting", Some(times.len())).wrap_iter(times.iter_mut().enumerate()) {
         let start = Instant::now();
-        let decrypted = decrypt(client, &Encrypted::read_from(&mut results)?);
+        let result = Encrypted::read_from(&mut results)?;
+        let decrypted = show::warnings(&format!("sample {index}: "), || decrypt(client, &result));
         outputs.push(decrypted.with_context(|| format!("sample {index}"))?);
         time.whole += start.elapsed().as_secs_f64();
     }

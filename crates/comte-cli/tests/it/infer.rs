@@ -87,14 +87,14 @@ fn bad_files_are_refused_with_the_cause_and_leave_nothing() {
     folder.write("nan.csv", "1,".repeat(63) + "NaN\n");
     let mut floor = folder.read("digits.onnx");
     while let Some(at) = floor.windows(4).position(|word| word == b"Relu") {
-        floor[at..at + 4].copy_from_slice(b"LSTM");
+        floor[at..at + 4].copy_from_slice(b"Ceil");
     }
-    folder.write("lstm.onnx", floor);
+    folder.write("ceil.onnx", floor);
     let cases: [(&str, &[&str]); 8] = [
         ("none.onnx images.npy", &["none.onnx", "check the path"]),
         ("short.onnx images.npy", &["short.onnx", "cut short"]),
         ("images.npy digits.onnx", &["images.npy", "not an ONNX model"]),
-        ("lstm.onnx images.npy", &["LSTM \"relu1\"", "LSTM \"relu2\""]),
+        ("ceil.onnx images.npy", &["Ceil \"relu1\"", "Ceil \"relu2\""]),
         ("digits.onnx none.npy", &["none.npy", "check the path"]),
         ("digits.onnx short.npy", &["short.npy", "1280 bytes"]),
         ("digits.onnx narrow.csv", &["narrow.csv", "3 columns", "64 values"]),

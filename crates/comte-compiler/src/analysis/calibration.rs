@@ -5,7 +5,9 @@ use rayon::prelude::*;
 
 use super::histogram::{Distribution, Histogram, channel_runs};
 use crate::batch::{Batch, MOST_LANES};
-use crate::stage::{NodeId, Primitive, Primitives};
+use crate::sizes::{MOST_COLUMNS, by_class};
+use crate::stage::{Node, NodeId, Primitive, Primitives};
+use crate::striped::Striped;
 
 /// A range is taken to be this many times as wide as the samples show.
 const MARGIN: f64 = 2.0;
@@ -24,13 +26,33 @@ const OBSERVATIONS: usize = 4096;
 /// The most samples that fill the histograms.
 const HISTOGRAM_SAMPLES: usize = 256;
 
+/// The largest argument of a product with weights whose columns are watched apart.
+const LARGEST_TABLE: usize = 1 << 16;
+
 /// What the samples show of each node.
 pub(crate) struct Calibration {
-    pub seen: Vec<Interval>,
-    /// The same with a margin.
-    pub expected: Vec<Interval>,
+    /// For each column of a table, and otherwise for the whole tensor.
+    pub seen: Vec<Striped<Interval>>,
+    /// Whether each node's columns may be of unlike sizes: the inputs' are, and no weights have mixed them yet.
+    pub has_unlike_columns: Vec<bool>,
     /// For each node that feeds a piecewise-linear function, if the samples are many enough.
     pub distributions: Vec<Option<Distribution>>,
+    margins: Vec<Margin>,
+}
+
+/// How a range that was seen is widened.
+#[derive(Clone, Copy)]
+struct Margin {
+    factor: f64,
+    /// The values that were seen.
+    observations: f64,
+}
+
+impl Margin {
+    /// For a range of this share of the values. A handful says little about their spread, so their size widens it too.
+    fn widened(self, seen: Interval, share: f64) -> Interval {
+        seen.widened((self.factor - 1.0) * seen.radius() + seen.magnitude() / (share * self.observations))
+    }
 }
 
 /// The values of a channel over all samples, and without the sample that reaches furthest at either end.
@@ -51,9 +73,10 @@ impl Extremes {
 
 impl Calibration {
     /// Takes ranges from all `count` samples, which `batch` gives by the index of their batch, and histograms from the
-    /// first `fitting` batches alone.
+    /// first `fitting` batches alone. `has_unlike_inputs` says whether the inputs' elements are of unlike sizes.
     pub fn new(
         primitives: &Primitives,
+        has_unlike_inputs: bool,
         batch: impl Fn(usize) -> Vec<Batch> + Sync,
         lanes: usize,
         count: usize,
@@ -61,37 +84,53 @@ impl Calibration {
     ) -> Result<Self> {
         let fitting = fitting.min(HISTOGRAM_SAMPLES / lanes);
         let fitted = fitted_channels(primitives, fitting * lanes);
-        let extremes = extremes(primitives, (0..count.div_ceil(lanes)).into_par_iter().map(&batch), lanes, &fitted);
-        let mut calibration = Self { seen: Vec::new(), expected: Vec::new(), distributions: Vec::new() };
-        for ((node, extremes), channels) in primitives.nodes.iter().zip(extremes).zip(fitted) {
-            let seen = extremes.iter().fold(Interval::EMPTY, |seen, channel| seen.union(channel.all));
-            if seen != Interval::EMPTY && !seen.is_finite() {
+        let is_mixed = primitives.downstream_of(|node| weighted_operands(node).next().is_some());
+        let has_unlike_columns: Vec<bool> = is_mixed.iter().map(|is_mixed| has_unlike_inputs && !is_mixed).collect();
+        let columns = watched_columns(primitives, &is_mixed, &has_unlike_columns);
+        let watched: Vec<Extent> =
+            columns.iter().zip(&fitted).map(|(a, b)| a.or(*b).unwrap_or(Extent::POINT)).collect();
+        let extremes = extremes(primitives, (0..count.div_ceil(lanes)).into_par_iter().map(&batch), lanes, &watched);
+        let mut calibration =
+            Self { seen: Vec::new(), has_unlike_columns, distributions: Vec::new(), margins: Vec::new() };
+        for (index, (node, mut extremes)) in primitives.nodes.iter().zip(extremes).enumerate() {
+            let whole = extremes.iter().copied().fold(Extremes::NONE, Extremes::union);
+            if whole.all != Interval::EMPTY && !whole.all.is_finite() {
                 return Err(Error::Range(format!(
                     "{} is not finite on a calibration sample; remove that sample, or keep the argument in its domain",
                     node.describe()
                 )));
             }
-            let margin = if channels.is_some() { margin(&extremes, seen) } else { MARGIN };
-            // A handful of values says little about their spread, so their size widens the range too.
-            let few = seen.magnitude() / (count * node.size()) as f64;
-            let expected = seen.widened((margin - 1.0) * seen.radius() + few);
-            let histograms = extremes.iter().map(|Extremes { all, .. }| {
-                Histogram::new(Interval::around(
-                    all.centre(),
-                    (margin * all.radius()).max(CHANNEL_FLOOR * expected.radius()),
-                ))
+            calibration.seen.push(match columns[index] {
+                Some(columns) => Striped::new(columns.stride, extremes.iter().map(|column| column.all).collect()),
+                None => Striped::uniform(whole.all),
             });
-            let channels = channels.filter(|_| expected.radius() > 0.0);
-            calibration
-                .distributions
-                .push(channels.map(|channels| Distribution { channels, histograms: histograms.collect() }));
-            calibration.seen.push(seen);
-            calibration.expected.push(expected);
+            if columns[index].is_some() {
+                extremes = vec![whole];
+            }
+            let factor = if fitted[index].is_some() { margin(&extremes, whole.all) } else { MARGIN };
+            let margin = Margin { factor, observations: (count * node.size()) as f64 };
+            let radius = margin.widened(whole.all, 1.0).radius();
+            let histograms = extremes.iter().map(|Extremes { all, .. }| {
+                Histogram::new(Interval::around(all.centre(), (factor * all.radius()).max(CHANNEL_FLOOR * radius)))
+            });
+            let channels = fitted[index].filter(|_| radius > 0.0);
+            let distribution = channels.map(|channels| Distribution { channels, histograms: histograms.collect() });
+            calibration.distributions.push(distribution);
+            calibration.margins.push(margin);
         }
         if calibration.is_fitted() {
             calibration.count(primitives, (0..fitting).into_par_iter().map(&batch), lanes);
         }
         Ok(calibration)
+    }
+
+    /// For each element of a node, what the samples show of its class, with a margin.
+    pub fn expected(&self, node: NodeId, classes: &Striped<Interval>) -> Striped<Interval> {
+        let seen = by_class(classes, &self.seen[node.0]);
+        let share = |class: Interval| {
+            seen.values().iter().filter(|&&other| other == class).count() as f64 / seen.values().len() as f64
+        };
+        seen.map_distinct(|class| self.margins[node.0].widened(class, share(class)))
     }
 
     /// Whether any polynomial can be fitted to the samples.
@@ -120,6 +159,26 @@ fn margin(channels: &[Extremes], whole: Interval) -> f64 {
         all.radius_about(others.centre()) / others.radius().max(CHANNEL_FLOOR * whole.radius())
     });
     (TAIL_MARGIN * excesses.fold(0.0, f64::max)).clamp(MARGIN, WIDEST_MARGIN)
+}
+
+/// The operands that a node multiplies by plain weights.
+fn weighted_operands(node: &Node) -> impl Iterator<Item = NodeId> {
+    let terms = if let Primitive::Affine { terms, .. } = &node.primitive { &terms[..] } else { &[] };
+    terms.iter().filter(|(_, map)| map.as_convolution().is_some()).map(|&(source, _)| source)
+}
+
+/// For each node whose columns are watched apart, the extent along which they lie.
+fn watched_columns(primitives: &Primitives, is_mixed: &[bool], has_unlike_columns: &[bool]) -> Vec<Option<Extent>> {
+    let mut is_watched = has_unlike_columns.to_vec();
+    for table in primitives.nodes.iter().flat_map(weighted_operands) {
+        is_watched[table.0] |= !is_mixed[table.0] && primitives[table].size() <= LARGEST_TABLE;
+    }
+    let columns = primitives.nodes.iter().zip(is_watched).map(|(node, is_watched)| {
+        let axes = Extent::all(&node.shape).into_iter().rev();
+        let mut candidates = [Extent { stride: 1, length: node.size() }].into_iter().chain(axes);
+        candidates.find(|extent| is_watched && (2..=MOST_COLUMNS).contains(&extent.length))
+    });
+    columns.collect()
 }
 
 /// For each node that gets histograms, the channels that have one each.
@@ -155,10 +214,11 @@ fn extremes(
     primitives: &Primitives,
     batches: impl ParallelIterator<Item = Vec<Batch>>,
     lanes: usize,
-    fitted: &[Option<Extent>],
+    watched: &[Extent],
 ) -> Vec<Vec<Extremes>> {
-    let channels = |node: NodeId| fitted[node.0].unwrap_or(Extent::POINT);
-    let none = || (0..fitted.len()).map(|node| vec![Extremes::NONE; channels(NodeId(node)).length]).collect::<Vec<_>>();
+    let channels = |node: NodeId| watched[node.0];
+    let none =
+        || (0..watched.len()).map(|node| vec![Extremes::NONE; channels(NodeId(node)).length]).collect::<Vec<_>>();
     let observed = batches.fold(none, |mut seen, inputs| {
         primitives.run(&inputs, lanes, |node, values| {
             let mut spans = vec![Spans::NONE; channels(node).length];
@@ -222,19 +282,18 @@ mod tests {
     use comte_graph::{Array, Function};
 
     use super::*;
-    use crate::expand::expand;
-    use crate::testing::graph;
+    use crate::testing::{expanded, graph};
 
     /// The intervals of a ReLU's channels, which have gains of 1, 1/2 and 1/100, on 64 samples within `[-1, 1]`.
     fn radii(spike: f64) -> Vec<f64> {
-        let primitives = expand(&graph(&[1, 128], |g, x| {
+        let primitives = expanded(&graph(&[1, 128], |g, x| {
             let gains = g.constant(Array::new(&[3, 1], [1.0, 0.5, 0.01])?);
             let channels = g.matmul(gains, x)?;
             g.apply(Function::Relu, channels)
         }));
         let sample =
             |index| vec![[1.0, -1.0].repeat(64).into_iter().map(|x| if index == 9 { spike * x } else { x }).collect()];
-        let calibration = Calibration::new(&primitives, sample, 1, 64, 48).unwrap();
+        let calibration = Calibration::new(&primitives, false, sample, 1, 64, 48).unwrap();
         let distribution = calibration.distributions.iter().flatten().next().unwrap();
         distribution.histograms.iter().map(|histogram| (100.0 * histogram.interval.radius()).round() / 100.0).collect()
     }

@@ -2,13 +2,20 @@
 //! are distributed, and how much an error in it matters.
 
 mod calibration;
+mod columns;
+mod domain;
+mod gap;
 mod histogram;
 mod ranges;
 mod samples;
 mod sensitivity;
+mod worst_case;
 
 pub(crate) use calibration::Calibration;
+pub(crate) use columns::bounds_from_samples;
+pub(crate) use gap::{GUARD, Gap, Occupancy};
 pub(crate) use histogram::{Distribution, Histogram};
 pub(crate) use ranges::Ranges;
-pub(crate) use samples::Samples;
+pub(crate) use samples::{RandomInput, Samples};
 pub(crate) use sensitivity::sensitivities;
+pub(crate) use worst_case::{Influence, influences};

@@ -1,20 +1,15 @@
 //! The range of every tensor: interval arithmetic from the inputs' bounds, narrowed by calibration where there is any.
 
+use std::collections::HashMap;
+
 use comte_graph::{Error, Function, Interval, Result};
 
-use super::Calibration;
+use super::domain::domain;
+use super::{Calibration, Gap};
 use crate::map::Map;
+use crate::sizes::{by_class, classes, hull};
 use crate::stage::{Fact, Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
-
-/// The share of its radius by which a function's interval exceeds its argument's range, for noise and earlier errors.
-const SLACK: f64 = 1.0 / 64.0;
-
-/// The least slack, as a share of the range's size, so that a constant argument still has an interval.
-const LEAST_SLACK: f64 = 1e-6;
-
-/// The most that a margin on a function's argument may multiply the size of its result.
-const GROWTH: f64 = 32.0;
 
 /// A range seen on samples is not believed if it is below this share of what independent operands would give. Terms
 /// that cancel on the samples, as in the mean of a centred column, need not cancel on other data, and their noise
@@ -27,162 +22,223 @@ const LARGEST: f64 = 1e150;
 pub(crate) struct Ranges {
     /// Of each element of each input.
     pub inputs: Vec<Striped<Interval>>,
-    /// Of all the elements of each live node.
-    values: Vec<Interval>,
-    /// For each function, the interval that its approximation must cover.
-    domains: Vec<Interval>,
+    /// For each live node, the range of each element's class of like size.
+    classes: Vec<Striped<Interval>>,
+    /// For each function, the interval that its approximation must cover for each element.
+    domains: HashMap<NodeId, Striped<Interval>>,
+    gaps: HashMap<NodeId, Gap>,
+    /// Whether each node keeps to its range, and each function's argument to its interval, for every accepted input.
+    proven: Vec<bool>,
 }
 
 impl Ranges {
+    /// `resolution` is the least difference that the user wants comparisons to decide.
     pub fn new(
         primitives: &Primitives,
         inputs: &[Striped<Interval>],
         calibration: Option<&Calibration>,
+        resolution: Option<f64>,
     ) -> Result<Self> {
         let count = primitives.nodes.len();
-        let mut ranges =
-            Self { inputs: inputs.to_vec(), values: vec![Interval::ALL; count], domains: vec![Interval::ALL; count] };
-        let unknown = Striped::uniform(Interval::ALL);
-        let mut elements = vec![unknown.clone(); count];
+        let unknown = vec![Striped::uniform(Interval::ALL); count];
+        let ranges = Self {
+            inputs: inputs.to_vec(),
+            classes: unknown.clone(),
+            domains: HashMap::new(),
+            gaps: HashMap::new(),
+            proven: vec![true; count],
+        };
+        let may_jump = primitives.downstream_of(|node| matches!(node.primitive, Primitive::Compare(..)));
+        let is_exempt = primitives.exempt();
+        let mut propagation =
+            Propagation { primitives, calibration, resolution, is_exempt, may_jump, ranges, elements: unknown };
         let liveness = primitives.liveness();
-        let exempt = primitives.exempt();
+
         for index in liveness.needed() {
-            let node = &primitives.nodes[index];
-            elements[index] = ranges.propagate(NodeId(index), node, &elements, calibration)?;
-            if let Some(calibration) = calibration.filter(|_| follows_the_samples(node) && !exempt[index]) {
-                let limits = believed(calibration.expected[index], node, &elements[index], &elements);
-                elements[index] = elements[index].map(|interval| interval.within(limits));
+            propagation.add(NodeId(index))?;
+            for &expired in liveness.expiring(index) {
+                propagation.elements[expired] = Striped::uniform(Interval::ALL);
             }
-            ranges.values[index] = hull(&elements[index]);
-            if ranges.values[index].magnitude() > LARGEST {
-                return Err(Error::Range(format!(
-                    "{} can exceed {LARGEST:e} within the inputs' bounds; narrow them, state its range with \
-                     assume_bounds, or calibrate with samples",
-                    node.describe()
-                )));
-            }
-            liveness.expiring(index).iter().for_each(|&expired| elements[expired] = unknown.clone());
         }
-        Ok(ranges)
+        Ok(propagation.ranges)
     }
 
+    /// Of all of a node's elements.
     pub fn of(&self, node: NodeId) -> Interval {
-        self.values[node.0]
+        hull(&self.classes[node.0])
     }
 
-    pub fn domain(&self, function: NodeId) -> Interval {
-        self.domains[function.0]
+    pub fn classes(&self, node: NodeId) -> &Striped<Interval> {
+        &self.classes[node.0]
+    }
+
+    pub fn domains(&self, function: NodeId) -> &Striped<Interval> {
+        &self.domains[&function]
+    }
+
+    pub fn gap(&self, comparison: NodeId) -> &Gap {
+        &self.gaps[&comparison]
+    }
+
+    pub fn is_proven(&self, node: NodeId) -> bool {
+        self.proven[node.0]
+    }
+}
+
+struct Propagation<'a> {
+    primitives: &'a Primitives,
+    calibration: Option<&'a Calibration>,
+    resolution: Option<f64>,
+    is_exempt: Vec<bool>,
+    /// Whether a comparison comes before each node. One that the samples never pass may yet be passed.
+    may_jump: Vec<bool>,
+    ranges: Ranges,
+    /// The range of each element of the nodes that are still needed.
+    elements: Vec<Striped<Interval>>,
+}
+
+impl Propagation<'_> {
+    fn add(&mut self, id: NodeId) -> Result<()> {
+        let node = &self.primitives[id];
+        self.ranges.proven[id.0] = node.operands().iter().all(|operand| self.ranges.proven[operand.0]);
+        let mut own = self.derived(id, node)?;
+        if let Some(calibration) = self.calibration.filter(|_| follows_the_samples(node) && !self.is_exempt[id.0]) {
+            let narrowed = own.zip(&self.believed(id, &own, calibration), Interval::within);
+            self.ranges.proven[id.0] &= narrowed == own;
+            own = narrowed;
+        }
+        if hull(&own).magnitude() > LARGEST {
+            let remedy = match self.calibration {
+                Some(_) => "scale the inputs down",
+                None => "narrow them, state its range with assume_bounds, or calibrate with samples",
+            };
+            let name = node.describe();
+            return Err(Error::Range(format!("{name} can exceed {LARGEST:e} within the inputs' bounds; {remedy}")));
+        }
+        self.ranges.classes[id.0] = self.classes(id, &own);
+        self.elements[id.0] = own;
+        Ok(())
+    }
+
+    fn classes(&self, node: NodeId, own: &Striped<Interval>) -> Striped<Interval> {
+        let has_columns = self.calibration.is_none_or(|calibration| calibration.has_unlike_columns[node.0]);
+        if has_columns { classes(own) } else { Striped::uniform(hull(own)) }
     }
 
     /// The range of each element of a node, from those of its operands.
-    fn propagate(
-        &mut self,
-        id: NodeId,
-        node: &Node,
-        elements: &[Striped<Interval>],
-        calibration: Option<&Calibration>,
-    ) -> Result<Striped<Interval>> {
+    fn derived(&mut self, id: NodeId, node: &Node) -> Result<Striped<Interval>> {
+        let elements = &self.elements;
         Ok(match &node.primitive {
-            Primitive::Input(input) => self.inputs[*input].clone(),
+            Primitive::Input(input) => self.ranges.inputs[*input].clone(),
             Primitive::Affine { terms, offset } => {
                 let centres = terms.iter().map(|(source, map)| map.image(&elements[source.0].map(Interval::centre)));
                 let centre = centres.fold(offset.clone(), |sum, centre| sum.plus(&centre));
-                centre.zip(&spread(terms, elements, f64::abs), Interval::around)
+                let radius = spread(terms, |source, _| elements[source.0].map(Interval::radius), f64::abs);
+                centre.zip(&radius, Interval::around)
             }
             Primitive::Product(a, b) if a == b => elements[a.0].map(Interval::squared),
             Primitive::Product(a, b) => elements[a.0].zip(&elements[b.0], Interval::times),
-            Primitive::Apply { function, input, .. } => {
-                let range = self.of(*input);
-                let seen = calibration.map(|calibration| calibration.seen[input.0]);
-                let domain =
-                    domain(function, range, seen).ok_or_else(|| outside_domain(node, seen.unwrap_or(range)))?;
-                self.domains[id.0] = domain;
-                Striped::uniform(function.image(range.within(domain)))
+            Primitive::Apply { function, input, .. } => self.function(id, function, *input)?,
+            Primitive::Compare(input, test) => {
+                let gap = Gap::new(*test, &elements[input.0], &self.primitives[*input].grids, self.resolution);
+                self.ranges.gaps.insert(id, gap.ok_or_else(|| needs_a_grid(node))?);
+                Striped::uniform(Interval::new(0.0, 1.0))
             }
             Primitive::Known(input, fact) => {
                 let (limits, margin) = match fact {
-                    Fact::Within(limits) => (*limits, 0.0),
+                    Fact::Promised(limits) | Fact::Within(limits) => (*limits, 0.0),
                     Fact::Shifted { within, by } => (*within, *by),
                     Fact::Between { nodes, constants } => {
-                        (nodes.iter().fold(*constants, |hull, &node| hull.union(self.of(node))), 0.0)
+                        (nodes.iter().fold(*constants, |hull, &node| hull.union(self.ranges.of(node))), 0.0)
                     }
                 };
-                elements[input.0].map(|interval| interval.widened(margin).within(limits))
+                let own = elements[input.0].map(|interval| interval.widened(margin).within(limits));
+                self.ranges.proven[id.0] &= !matches!(fact, Fact::Promised(_)) || own == elements[input.0];
+                own
             }
         })
     }
-}
 
-fn hull(elements: &Striped<Interval>) -> Interval {
-    elements.values().iter().copied().fold(Interval::EMPTY, Interval::union)
+    fn function(&mut self, id: NodeId, function: &Function, input: NodeId) -> Result<Striped<Interval>> {
+        let classes = &self.ranges.classes[input.0];
+        let arguments = match self.calibration {
+            Some(calibration) => classes.zip(&by_class(classes, &calibration.seen[input.0]), |a, seen| (a, Some(seen))),
+            None => classes.map(|range| (range, None)),
+        };
+        let (places, arguments) = arguments.indexed();
+        let mut domains = Vec::new();
+        let mut images = Vec::new();
+        for (range, seen) in arguments {
+            let found =
+                domain(function, range, seen).ok_or_else(|| outside_domain(&self.primitives[id], range, seen))?;
+            self.ranges.proven[id.0] &= seen.is_none() || range.within(found) == range;
+            domains.push(found);
+            images.push(function.image(range.within(found)));
+        }
+        self.ranges.domains.insert(id, places.map(|place| domains[place as usize]));
+        Ok(places.map(|place| images[place as usize]))
+    }
+
+    /// The limits that the samples give each class of a node's elements, widened if its terms have cancelled on them or
+    /// can jump.
+    fn believed(&self, id: NodeId, own: &Striped<Interval>, calibration: &Calibration) -> Striped<Interval> {
+        let classes = self.classes(id, own);
+        let largest = |radii: Striped<f64>| by_class(&classes, &radii.map(|radius| Interval::around(0.0, radius)));
+        let has_cancelled = |limits: Interval, spread: Interval| {
+            limits.magnitude() < CANCELLED * spread.high || (self.may_jump[id.0] && limits.radius() < spread.high)
+        };
+        let limits = calibration.expected(id, &classes);
+        let worst_case = largest(own.map(Interval::radius));
+        let independent = match &self.primitives[id].primitive {
+            _ if !limits.zip(&worst_case, has_cancelled).values().contains(&true) => return limits,
+            Primitive::Affine { terms, .. } => largest(
+                spread(terms, |source, map| self.typical_radii(source, map, calibration), |x| x * x).map(f64::sqrt),
+            ),
+            _ => worst_case,
+        };
+        limits.zip(&independent, |own, spread| if has_cancelled(own, spread) { own.widened(spread.high) } else { own })
+    }
+
+    /// A column that hardly varies on the samples may have far wider bounds. Weights that were fitted to it do not cancel.
+    fn typical_radii(&self, source: NodeId, map: &Map, calibration: &Calibration) -> Striped<f64> {
+        let radii = self.elements[source.0].map(Interval::radius);
+        match map.as_convolution() {
+            Some(_) => radii.zip(&calibration.seen[source.0], |radius, seen| radius.min(2.0 * seen.magnitude())),
+            None => radii,
+        }
+    }
 }
 
 fn follows_the_samples(node: &Node) -> bool {
-    !matches!(node.primitive, Primitive::Input(_) | Primitive::Known(_, Fact::Shifted { .. }))
+    !matches!(node.primitive, Primitive::Input(_) | Primitive::Compare(..) | Primitive::Known(_, Fact::Shifted { .. }))
 }
 
 /// For each row, the sum over its entries of `measure(weight times the radius of its column)`.
-fn spread(terms: &[(NodeId, Map)], elements: &[Striped<Interval>], measure: fn(f64) -> f64) -> Striped<f64> {
+fn spread(
+    terms: &[(NodeId, Map)],
+    radii: impl Fn(NodeId, &Map) -> Striped<f64>,
+    measure: fn(f64) -> f64,
+) -> Striped<f64> {
     terms.iter().fold(Striped::zero(), |sum, (source, map)| {
-        sum.plus(&map.with_entries(measure).image(&elements[source.0].map(|interval| measure(interval.radius()))))
+        sum.plus(&map.with_entries(measure).image(&radii(*source, map).map(measure)))
     })
 }
 
-/// The limits that the samples give a node, widened if its terms have cancelled on them.
-fn believed(limits: Interval, node: &Node, own: &Striped<Interval>, elements: &[Striped<Interval>]) -> Interval {
-    let worst_case = own.map(Interval::radius).magnitude();
-    let independent = match &node.primitive {
-        _ if limits.magnitude() >= CANCELLED * worst_case => return limits,
-        Primitive::Affine { terms, .. } => spread(terms, elements, |x| x * x).magnitude().sqrt(),
-        _ => worst_case,
-    };
-    if limits.magnitude() < CANCELLED * independent { limits.widened(independent) } else { limits }
-}
-
-fn outside_domain(node: &Node, range: Interval) -> Error {
+fn outside_domain(node: &Node, range: Interval, seen: Option<Interval>) -> Error {
     Error::Range(format!(
-        "{} is not finite on all of its argument's range, {range}; narrow the inputs' bounds, add a constant to the \
+        "{} is not finite on all of its argument's range, {}; narrow the inputs' bounds, add a constant to the \
          argument, or in a traced function state its range with assume_bounds",
-        node.describe()
+        node.describe(),
+        seen.unwrap_or(range)
     ))
 }
 
-/// The interval on which to fit a function: as much of the range and its slack as the function behaves well on.
-fn domain(function: &Function, range: Interval, seen: Option<Interval>) -> Option<Interval> {
-    let mut core = seen.map_or(range, |seen| seen.within(range));
-    // Rounding can take a range that starts at zero slightly below it.
-    if function.needs_positive() && core.low < 0.0 && core.low > -1e-9 * core.high {
-        core.low = 0.0;
-    }
-    let size = function.image(core).magnitude();
-    if !size.is_finite() {
-        return None;
-    }
-    let least_slack = LEAST_SLACK * if range.magnitude() == 0.0 { 1.0 } else { range.magnitude() };
-    let mut wanted = range.widened((SLACK * range.radius()).max(least_slack));
-    if function.has_pole() || function.needs_positive() {
-        if core.low >= 0.0 {
-            wanted.low = wanted.low.max(nearest_to_zero(range.low, core.low));
-        } else {
-            wanted.high = wanted.high.min(-nearest_to_zero(-range.high, -core.high));
-        }
-    } else if matches!(function, Function::Exp | Function::Power(_) | Function::Custom(..)) {
-        let [low, high] =
-            [(core.low, wanted.low), (core.high, wanted.high)].map(|(from, to)| reach(function, from, to, size));
-        wanted = Interval::new(low, high);
-    }
-    (wanted.radius() > 0.0).then_some(wanted)
-}
-
-/// Towards a pole at zero, a margin is a ratio: an eighth of the range's end, or three quarters of the least value seen.
-fn nearest_to_zero(range: f64, seen: f64) -> f64 {
-    (0.875 * range).max(seen / 4.0)
-}
-
-/// How far a margin can go from `from` towards `to` before the function outgrows its size on the samples.
-fn reach(function: &Function, from: f64, to: f64, size: f64) -> f64 {
-    let mut ends = (0..16).map(|halvings| from + (to - from) * 0.5f64.powi(halvings));
-    ends.find(|&end| function.image(Interval::of([from, end])).magnitude() <= GROWTH * size).unwrap_or(from)
+fn needs_a_grid(node: &Node) -> Error {
+    Error::Unsupported(format!(
+        "{} tests for equality, and encrypted values are approximate unless they lie on a grid of up to 2^28 steps; \
+         declare a step for the inputs, such as 1 for whole numbers, or compare abs(a - b) < gap",
+        node.describe()
+    ))
 }
 
 #[cfg(test)]
@@ -202,12 +258,5 @@ mod tests {
             g.matmul(squares, weights)
         }));
         assert_eq!(ranges.of(primitives.outputs[0]), Interval::new(-2.0, 1000.0));
-    }
-
-    #[test]
-    fn a_functions_interval_has_slack_except_towards_its_pole() {
-        assert_eq!(domain(&Function::Tanh, Interval::new(-64.0, 64.0), None), Some(Interval::new(-65.0, 65.0)));
-        assert_eq!(domain(&Function::Log, Interval::new(1.0, 129.0), None), Some(Interval::new(0.875, 130.0)));
-        assert_eq!(domain(&Function::Log, Interval::new(0.0, 1.0), None), None);
     }
 }

@@ -7,55 +7,87 @@ use comte_graph::{Function, Interval};
 
 use super::Ranges;
 use crate::batch::{Batch, add_to};
+use crate::sizes::shares;
 use crate::stage::{NodeId, Primitive, Primitives};
+use crate::striped::Striped;
 
-/// A step has no slope, yet errors move elements across it. It counts as a slope of this over its interval's radius.
-const STEP_SLOPE: f64 = 16.0;
-
-/// The share of its interval's radius over which a function's slope is measured.
+/// The share of its interval's radius over which a function's slope is measured. A root is no steeper at zero than this
+/// makes it, and nor is its polynomial.
 const DIFFERENCE: f64 = 1e-6;
 
-/// For each node, the root mean square error of the outputs, in units of their `tolerances`, for each unit of its own.
+/// For each node, the root mean square error of some tensors, each in units of its tolerance, for each unit of its own.
 pub(crate) fn sensitivities(
     primitives: &Primitives,
     inputs: &[Batch],
     lanes: usize,
     ranges: &Ranges,
-    tolerances: &[f64],
+    tolerances: &[(NodeId, Striped<f64>)],
 ) -> Vec<f64> {
-    let values = nonlinear_operands(primitives, inputs, lanes);
-    let mut gradients = Gradients(vec![Vec::new(); primitives.nodes.len()]);
     let mut rng = fastrand::Rng::with_seed(0);
-    for (&output, tolerance) in primitives.outputs.iter().zip(tolerances) {
-        let size = primitives[output].size();
-        let weight = 1.0 / (tolerance * (size as f64).sqrt());
-        gradients.add(output, (0..size * lanes).map(|_| if rng.bool() { weight } else { -weight }).collect());
-    }
+    let seeds = tolerances.iter().map(|(node, tolerance)| {
+        let size = primitives[*node].size();
+        let mut seed: Batch = (0..size * lanes).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
+        tolerance.map(|tolerance| 1.0 / (tolerance * (size as f64).sqrt())).multiply(&mut seed, lanes);
+        (*node, seed)
+    });
     let mut result = vec![0.0; primitives.nodes.len()];
-    for node in primitives.live().into_iter().rev() {
-        let gradient = std::mem::take(&mut gradients.0[node.0]);
+    Differentiator::new(primitives, ranges, inputs, lanes).run(seeds.collect(), |node, gradient| {
         result[node.0] = (gradient.iter().map(|g| g * g).sum::<f64>() / lanes as f64).sqrt();
-        match &primitives[node].primitive {
-            Primitive::Input(_) => {}
-            Primitive::Known(input, _) => gradients.add(*input, gradient),
-            Primitive::Product(a, b) => {
-                for (operand, other) in [(a, b), (b, a)] {
-                    gradients
-                        .add(*operand, gradient.iter().zip(&values[other.0]).map(|(g, other)| g * other).collect());
-                }
-            }
-            Primitive::Apply { function, input, .. } => {
-                let slopes = values[input.0].iter().map(|&x| slope(function, x, ranges.domain(node)));
-                gradients.add(*input, gradient.iter().zip(slopes).map(|(g, slope)| g * slope).collect());
-            }
-            Primitive::Affine { terms, .. } => {
-                terms
-                    .iter()
-                    .for_each(|(source, map)| gradients.add(*source, map.apply_transposed(gradient.clone(), lanes)));
+    });
+    result
+}
+
+/// Differentiates the primitives at one batch of samples. Comparisons count as flat.
+pub(super) struct Differentiator<'a> {
+    primitives: &'a Primitives,
+    ranges: &'a Ranges,
+    lanes: usize,
+    values: Vec<Batch>,
+}
+
+impl<'a> Differentiator<'a> {
+    pub fn new(primitives: &'a Primitives, ranges: &'a Ranges, inputs: &[Batch], lanes: usize) -> Self {
+        Self { primitives, ranges, lanes, values: nonlinear_operands(primitives, inputs, lanes) }
+    }
+
+    /// One backward pass from these gradients. `visit` sees the gradient at each node that it reaches, for errors that are
+    /// as much smaller in each element as that element's class is.
+    pub fn run(&self, seeds: Vec<(NodeId, Batch)>, mut visit: impl FnMut(NodeId, &[f64])) {
+        let mut gradients = Gradients(vec![Vec::new(); self.primitives.nodes.len()]);
+        seeds.into_iter().for_each(|(node, seed)| gradients.add(node, seed));
+        for node in self.primitives.live().into_iter().rev() {
+            let mut gradient = std::mem::take(&mut gradients.0[node.0]);
+            if !gradient.is_empty() {
+                self.pass_back(node, &gradient, &mut gradients);
+                shares(self.ranges.classes(node)).multiply(&mut gradient, self.lanes);
+                visit(node, &gradient);
             }
         }
     }
-    result
+
+    fn pass_back(&self, node: NodeId, gradient: &[f64], gradients: &mut Gradients) {
+        let times = |factors: &[f64]| gradient.iter().zip(factors).map(|(g, factor)| g * factor).collect();
+        match &self.primitives[node].primitive {
+            Primitive::Input(_) | Primitive::Compare(..) => {}
+            Primitive::Known(input, _) => gradients.add(*input, gradient.to_vec()),
+            Primitive::Product(a, b) => {
+                gradients.add(*a, times(&self.values[b.0]));
+                gradients.add(*b, times(&self.values[a.0]));
+            }
+            Primitive::Apply { function, input, .. } => {
+                let mut slopes = self.values[input.0].clone();
+                self.ranges.domains(node).for_each_run(&mut slopes, self.lanes, |domain, run| {
+                    run.iter_mut().for_each(|x| *x = slope(function, *x, domain));
+                });
+                gradients.add(*input, times(&slopes));
+            }
+            Primitive::Affine { terms, .. } => {
+                for (source, map) in terms {
+                    gradients.add(*source, map.apply_transposed(gradient.to_vec(), self.lanes));
+                }
+            }
+        }
+    }
 }
 
 struct Gradients(Vec<Batch>);
@@ -82,9 +114,6 @@ fn nonlinear_operands(primitives: &Primitives, inputs: &[Batch], lanes: usize) -
 }
 
 fn slope(function: &Function, x: f64, domain: Interval) -> f64 {
-    if matches!(function, Function::Sign) {
-        return STEP_SLOPE / domain.radius();
-    }
     let step = DIFFERENCE * domain.radius();
     Some((function.at(x + step) - function.at(x)) / step).filter(|slope| slope.is_finite()).unwrap_or(0.0)
 }
@@ -100,6 +129,15 @@ mod tests {
             let scaled = g.scale(x, 3.0, 0.0)?;
             g.sum(scaled, &[0], false)
         }));
-        assert_eq!(sensitivities(&primitives, &[vec![0.0; 100]], 1, &ranges, &[0.5])[0], 30.0 / 0.5);
+        assert_eq!(
+            sensitivities(
+                &primitives,
+                &[vec![0.0; 100]],
+                1,
+                &ranges,
+                &[(primitives.outputs[0], Striped::uniform(0.5))]
+            )[0],
+            30.0 / 0.5
+        );
     }
 }

@@ -4,15 +4,20 @@
 //! sets the length of the prime chain, and with it the price of everything else, so the search first finds the least
 //! depth that meets the budget. It then spends what is left on lowering the degrees that matter least.
 
+mod comparisons;
 mod fitted;
+mod functions;
 mod ladder;
+mod rung;
 
 use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-pub(crate) use self::ladder::Form;
-use self::ladder::{DEEPEST, Ladder, Task};
+use self::comparisons::Comparisons;
+use self::functions::{Polynomials, Task};
+use self::ladder::{DEEPEST, Ladder};
+pub(crate) use self::rung::{Form, Part};
 use crate::analysis::{Calibration, Ranges};
 use crate::options::Options;
 use crate::stage::{NodeId, Primitive, Primitives};
@@ -49,22 +54,28 @@ pub(crate) struct Choice {
 impl<'a> Approximator<'a> {
     pub fn new(
         primitives: &'a Primitives,
-        ranges: &Ranges,
+        ranges: &'a Ranges,
         calibration: Option<&'a Calibration>,
         sensitivities: &[f64],
         options: &Options,
     ) -> Self {
+        let is_inexact = primitives.inexact();
         let functions = primitives.live().into_iter().filter_map(|node| {
-            let Primitive::Apply { function, input, tolerance } = &primitives[node].primitive else { return None };
-            let distribution = calibration.and_then(|calibration| calibration.distributions[input.0].as_ref());
-            let task = Task {
-                function,
-                domain: ranges.domain(node),
-                range: ranges.of(node),
-                distribution,
-                tolerance: *tolerance,
+            let ladder = match &primitives[node].primitive {
+                Primitive::Apply { function, input, tolerance } => {
+                    let task = Task {
+                        function,
+                        domains: ranges.domains(node),
+                        ranges: ranges.classes(node),
+                        distribution: calibration.and_then(|calibration| calibration.distributions[input.0].as_ref()),
+                        tolerance: *tolerance,
+                    };
+                    Ladder::new(Polynomials::new(task, options.relu))
+                }
+                Primitive::Compare(input, _) => Ladder::new(Comparisons::new(ranges.gap(node), !is_inexact[input.0])),
+                _ => return None,
             };
-            Some(Approximated { node, ladder: Ladder::new(task, options), sensitivity: sensitivities[node.0] })
+            Some(Approximated { node, ladder, sensitivity: sensitivities[node.0] })
         });
         Self { functions: functions.collect() }
     }
@@ -104,6 +115,11 @@ impl<'a> Approximator<'a> {
     /// The approximation for each function's node.
     pub fn forms(&self, choice: &Choice) -> HashMap<NodeId, Form> {
         self.functions.par_iter().zip(&choice.rungs).map(|(f, &rung)| (f.node, f.ladder.form(rung))).collect()
+    }
+
+    /// The worst error of each approximation that is not fitted to samples.
+    pub fn worst_errors(&self, choice: &Choice) -> Vec<(NodeId, f64)> {
+        self.functions.iter().zip(&choice.rungs).map(|(f, &rung)| (f.node, 2.0 * f.ladder.rung(rung).error)).collect()
     }
 
     /// What each function adds to the mean square error of the outputs.

@@ -1,29 +1,38 @@
 //! The search that makes a program of a graph.
 //!
-//! Ranges come first. Then polynomials are chosen, by simulating without noise, to use most of the target error. Then
-//! the scale and the bootstrap's precision rise from their cheapest until a simulation with noise meets it. Last, if the
-//! program is above the memory limit, time is traded for memory.
+//! Ranges come first, and a list of goals. For each goal in turn, polynomials are chosen, by simulating without noise, to
+//! use most of the target error. Then the scale and the bootstrap's precision rise from their cheapest until a simulation
+//! with noise meets it. Last, if the program is above the memory limit, time is traded for memory.
 
+mod advice;
+mod alarms;
+mod allowance;
 mod assemble;
+mod cases;
+mod edges;
+mod goal;
 mod memory;
 mod parameters;
 mod polynomials;
 mod precision;
 mod samples;
+mod study;
 mod target;
 mod trial;
 
 use comte_graph::{Error, Graph, Result, invalid};
 
+use self::allowance::Allowance;
+use self::assemble::Assembly;
+use self::goal::Goal;
 use self::parameters::Chooser;
 use self::polynomials::Approximated;
+use self::study::Study;
+use self::target::Profile;
 use self::trial::Trial;
-use crate::analysis::{Ranges, sensitivities};
-use crate::approximate::Approximator;
-use crate::expand::{check_sizes, expand};
 use crate::options::Options;
 use crate::pack::Memory;
-use crate::program::{InputSpec, Program};
+use crate::program::Program;
 
 /// Compiles a graph, or says why it cannot give the accuracy wanted.
 pub fn compile(graph: &Graph, options: &Options) -> Result<Program> {
@@ -36,57 +45,37 @@ pub fn compile_watched(graph: &Graph, options: &Options, watch: &(dyn Fn() + Syn
     if graph.inputs().is_empty() || graph.outputs().is_empty() {
         return Err(invalid!("the model has no input or no output; give it at least one of each"));
     }
-    let inputs = InputSpec::all(graph, options)?;
-    check_sizes(graph)?;
-    let primitives = expand(graph);
-    let lanes = samples::lanes(&primitives, options.samples.len());
-    memory::check_tensors(&primitives, lanes, options.memory_limit)?;
-
-    let (calibration, samples) = if options.samples.is_empty() {
-        (None, samples::random(&primitives, &inputs, lanes))
-    } else {
-        samples::calibrate(&primitives, &inputs, &options.samples, lanes)
-            .map(|(found, samples)| (Some(found), samples))?
+    let study = Study::new(graph, options)?;
+    let profiles = Profile::all(&study)?;
+    let allowance = Allowance::new(&study, &profiles);
+    let assembly = Assembly { study: &study, profiles: &profiles, allowance: &allowance };
+    let mut goals = Goal::all(&study, &profiles, &allowance);
+    let last = goals.pop().expect("there is a goal");
+    let pursue = |goal: &Goal| {
+        tracing::debug!(?goal, "pursuing a goal");
+        meet(&Trial::new(&study, goal, watch), &assembly)
     };
-    let calibration = calibration.as_ref();
-    let ranges = Ranges::new(&primitives, &inputs.iter().map(InputSpec::ranges).collect::<Vec<_>>(), calibration)?;
-    let is_fitted = calibration.is_some_and(|calibration| calibration.is_fitted());
-    tracing::debug!(
-        nodes = primitives.nodes.len(),
-        lanes,
-        trials = samples.batches.len() * lanes,
-        is_fitted,
-        "found the ranges"
-    );
+    let mut earlier =
+        goals.iter().filter_map(|goal| pursue(goal).ok().filter(|met| goal.is_worth(&met.report, options)));
+    earlier.next().map_or_else(|| pursue(&last), Ok)
+}
 
-    let least_runs = samples::least_runs(&primitives, lanes);
-    let trial = Trial::new((graph, &primitives), samples, least_runs, options, is_fitted, watch)?;
-    let sensitivities = sensitivities(&primitives, trial.first_batch(), lanes, &ranges, &trial.targets);
-    let approximator = Approximator::new(&primitives, &ranges, calibration, &sensitivities, options);
-    let approximated = polynomials::approximate(&primitives, &ranges, &trial, approximator)?;
-
+/// The cheapest program that meets a trial's goal.
+fn meet(trial: &Trial, assembly: &Assembly) -> Result<Program> {
+    let study = trial.study;
+    let approximated = polynomials::approximate(trial)?;
     let with_memory = |memory| {
         let decide = |approximated: &Approximated| {
-            precision::decide(&trial, approximated, Chooser::new(&approximated.lowering.lowered, options, memory))
+            let lowered = &approximated.subject.lowering.lowered;
+            precision::decide(trial, approximated, Chooser::new(lowered, study.options, memory))
         };
-        let (mut decided, mut errors) = decide(&approximated)?;
-        let smaller =
-            (calibration.is_some() && decided.may_wrap()).then(|| approximated.without_gain(&primitives, &ranges));
-        if let Some(smaller) = &smaller {
-            (decided, errors) = decide(smaller)?;
+        let (decided, errors) = decide(&approximated)?;
+        if study.calibration.is_none() || !decided.may_wrap() {
+            return assembly.program(&approximated, decided, &errors);
         }
-        let approximated = smaller.as_ref().unwrap_or(&approximated);
-        let lowering = &approximated.lowering;
-        let needs = memory::fit(&mut decided.scheduled, &decided.parameters, options.memory_limit)?;
-        let spec = assemble::client_spec((graph, &primitives), &inputs, lowering, &decided, &needs)?;
-        let report =
-            assemble::report(&decided, &needs, errors, assemble::error_shares(&decided, approximated, &sensitivities));
-        tracing::debug!(?memory, steps = decided.scheduled.steps.len(), "compiled");
-        let program = Program { spec, report, scheduled: decided.scheduled };
-        if tracing::enabled!(tracing::Level::TRACE) {
-            program.operations(&decided.parameters).iter().for_each(|operation| tracing::trace!(?operation));
-        }
-        Ok(program)
+        let smaller = approximated.without_gain(study);
+        let (decided, errors) = decide(&smaller)?;
+        assembly.program(&smaller, decided, &errors)
     };
     with_memory(Memory::Ample)
         .or_else(|error| if matches!(error, Error::TooLarge(_)) { with_memory(Memory::Short) } else { Err(error) })

@@ -13,7 +13,7 @@ use crate::emit::outline;
 use crate::options::Options;
 use crate::pack::{Memory, pack};
 use crate::schedule::{Placement, place_bootstraps};
-use crate::stage::{Lowered, LoweredId, Packed, Scheduled};
+use crate::stage::{COUNTER_LEVELS, Lowered, LoweredId, Packed, Scheduled};
 
 /// The rings that are tried, and the smallest in which a bootstrap is.
 const RINGS: std::ops::RangeInclusive<u32> = 12..=17;
@@ -228,7 +228,9 @@ impl<'a> Chooser<'a> {
         // Packing takes time, so first see whether even the least possible depth fits.
         self.generate(&self.request(ring, scale_bits, self.lowered.depth(), None))?;
         let packed = self.packing(ring);
-        Candidate::new(&packed, self.generate(&self.request(ring, scale_bits, packed.depth(), None))?)
+        let mut depths = packed.depth()..=packed.depth() + COUNTER_LEVELS;
+        // A counter, or a large result, may need the last steps higher.
+        depths.find_map(|depth| Candidate::new(&packed, self.generate(&self.request(ring, scale_bits, depth, None))?))
     }
 
     fn bootstrapped(&mut self, ring: u32, scale_bits: u32, bootstrap: &BootstrapRequest) -> Option<Candidate> {
@@ -239,7 +241,8 @@ impl<'a> Chooser<'a> {
             let ratio_bits = bootstrap.ratio_bits.max(Some(LEAST_PAIRED_RATIO_BITS));
             shortest.bootstrap = Some(BootstrapRequest { ratio_bits, ..bootstrap.clone() });
         }
-        let longest = self.options.max_depth.unwrap_or(LONGEST_CHAIN).min(packed.depth());
+        let needed = packed.depth() + if packed.counted.is_empty() { 0 } else { COUNTER_LEVELS };
+        let longest = self.options.max_depth.unwrap_or(LONGEST_CHAIN).min(needed);
         let candidates = (shortest.depth..=longest)
             .into_par_iter()
             .filter_map(|depth| Candidate::new(&packed, self.parameters(&Request { depth, ..shortest.clone() }).ok()?));

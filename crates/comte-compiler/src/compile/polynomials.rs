@@ -4,13 +4,15 @@
 
 use std::collections::HashMap;
 
-use comte_graph::Result;
+use comte_graph::{Error, Result};
 
-use super::trial::{Errors, Trial};
-use crate::analysis::Ranges;
+use super::study::Study;
+use super::trial::{Errors, Subject, Trial};
+use crate::analysis::sensitivities;
 use crate::approximate::{Approximator, Choice, Form};
-use crate::lower::{Lowering, RESULT_GAIN, lower};
-use crate::stage::{NodeId, Primitives};
+use crate::lower::{Gain, Lowering, lower};
+use crate::stage::NodeId;
+use crate::striped::Striped;
 
 /// The share of the target that approximations may use. Noise adds to it as a root of squares.
 pub(super) const APPROXIMATION_SHARE: f64 = 0.85;
@@ -34,34 +36,44 @@ const USABLE_BUDGET: f64 = 0.9;
 
 /// The lowered steps, with what their approximations take of the target.
 pub(super) struct Approximated {
-    pub lowering: Lowering,
+    pub subject: Subject,
     pub excess: f64,
     /// What each function adds to the mean square error.
     pub variances: Vec<(NodeId, f64)>,
+    /// For each node, in units of the targets.
+    pub sensitivities: Vec<f64>,
     forms: HashMap<NodeId, Form>,
 }
 
 impl Approximated {
     /// The same, with results no larger than other steps.
-    pub fn without_gain(&self, primitives: &Primitives, ranges: &Ranges) -> Self {
-        let lowering = lower(primitives, ranges, &self.forms, 1.0);
-        Self { lowering, excess: self.excess, variances: self.variances.clone(), forms: self.forms.clone() }
+    pub fn without_gain(&self, study: &Study) -> Self {
+        let lowering = lowered(study, &self.forms, Gain::None);
+        Self {
+            subject: Subject { lowering, worst_cases: self.subject.worst_cases.clone() },
+            excess: self.excess,
+            variances: self.variances.clone(),
+            sensitivities: self.sensitivities.clone(),
+            forms: self.forms.clone(),
+        }
     }
 }
 
-pub(super) fn approximate(
-    primitives: &Primitives,
-    ranges: &Ranges,
-    trial: &Trial,
-    approximator: Approximator,
-) -> Result<Approximated> {
-    let mut search = Search { primitives, ranges, trial, approximator, ceiling: f64::INFINITY };
+fn lowered(study: &Study, forms: &HashMap<NodeId, Form>, gain: Gain) -> Lowering {
+    lower(&study.primitives, &study.ranges, forms, gain, !study.options.omits_alarms)
+}
+
+pub(super) fn approximate(trial: &Trial) -> Result<Approximated> {
+    let Study { primitives, ranges, calibration, options, .. } = trial.study;
+    let sensitivities = node_sensitivities(trial);
+    let approximator = Approximator::new(primitives, ranges, calibration.as_ref(), &sensitivities, options);
+    let mut search = Search { trial, approximator, ceiling: f64::INFINITY };
     let choice = search.approximator.shallowest(APPROXIMATION_SHARE / PEAK_RATIO);
     let first = search.attempt(choice, APPROXIMATION_SHARE);
     let best = if first.passes() { search.loosen(first) } else { search.tighten(first) };
     let best = if best.passes() { search.spend_the_rest(best) } else { search.attempt(best.choice, f64::INFINITY) };
     let variances = search.approximator.variances(&best.choice);
-    if best.excess >= trial.lenience {
+    if best.excess >= trial.goal.lenience {
         let cause = match variances.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some(&(node, _)) => format!("the best polynomial for {}", primitives[node].describe()),
             None => "64-bit floating point".into(),
@@ -69,13 +81,29 @@ pub(super) fn approximate(
         return Err(trial.shortfall(best.errors, &cause));
     }
     let forms = search.approximator.forms(&best.choice);
-    Ok(Approximated { lowering: best.lowering, excess: best.excess, variances, forms })
+    Ok(Approximated { subject: best.subject, excess: best.excess, variances, sensitivities, forms })
+}
+
+/// How much an error in each node matters: on the first batch of samples, or for a program with bounds, in the worst case.
+fn node_sensitivities(Trial { study, goal, .. }: &Trial) -> Vec<f64> {
+    let tolerances = study.units().into_iter().zip(&goal.targets).map(|(unit, &target)| unit.map(|unit| unit * target));
+    let tolerances: Vec<(NodeId, Striped<f64>)> = study.watched().into_iter().zip(tolerances).collect();
+    let first = &study.cases.all[0].inputs;
+    let mut all = sensitivities(&study.primitives, first, study.cases.lanes, &study.ranges, &tolerances);
+    for (influences, (_, tolerance)) in study.influences.iter().zip(&tolerances).filter(|_| study.calibration.is_none())
+    {
+        for (node, influence) in influences {
+            // An approximation's worst error is twice its typical one.
+            all[node.0] = all[node.0].max(2.0 * influence.of_all / tolerance.magnitude() / PEAK_RATIO);
+        }
+    }
+    all
 }
 
 /// A choice of approximations, tried without noise.
 struct Attempt {
     choice: Choice,
-    lowering: Lowering,
+    subject: Subject,
     errors: Errors,
     excess: f64,
 }
@@ -87,8 +115,6 @@ impl Attempt {
 }
 
 struct Search<'a> {
-    primitives: &'a Primitives,
-    ranges: &'a Ranges,
     trial: &'a Trial<'a>,
     approximator: Approximator<'a>,
     /// The least predicted error that has failed, after a smaller one had passed.
@@ -98,11 +124,21 @@ struct Search<'a> {
 impl Search<'_> {
     /// The measure stops early above an excess of `stop_above`.
     fn attempt(&self, choice: Choice, stop_above: f64) -> Attempt {
-        let lowering = lower(self.primitives, self.ranges, &self.approximator.forms(&choice), RESULT_GAIN);
-        let errors = self.trial.measure(&lowering, None, stop_above);
-        let excess = self.trial.excess(&errors);
-        tracing::debug!(predicted = choice.error, excess, depth = lowering.lowered.depth(), "tried polynomials");
-        Attempt { choice, lowering, errors, excess }
+        let trial = self.trial;
+        let lowering = lowered(trial.study, &self.approximator.forms(&choice), trial.goal.gain);
+        let depth = lowering.lowered.depth();
+        let subject = Subject { lowering, worst_cases: trial.worst_cases(&self.approximator.worst_errors(&choice)) };
+        let errors = match self.is_too_deep(&subject) {
+            true => Err(Error::Infeasible(format!("a depth of {depth} is more than the goal is worth"))),
+            false => trial.measure(&subject, None, stop_above),
+        };
+        let excess = trial.excess(&errors);
+        tracing::debug!(predicted = choice.error, excess, depth, "tried polynomials");
+        Attempt { choice, subject, errors, excess }
+    }
+
+    fn is_too_deep(&self, subject: &Subject) -> bool {
+        subject.lowering.lowered.depth() > self.trial.goal.most_depth()
     }
 
     /// The predicted error at which the measured one should just pass, but no more than halfway to the ceiling.
@@ -114,7 +150,7 @@ impl Search<'_> {
     /// Takes better polynomials until they pass, or there are none.
     fn tighten(&mut self, mut best: Attempt) -> Attempt {
         let mut tried = Vec::new();
-        for _ in 0..MOST_ATTEMPTS {
+        while tried.len() < MOST_ATTEMPTS && !self.is_too_deep(&best.subject) {
             tried.push(best.choice.clone());
             let budgets = std::iter::successors(Some(self.budget(&best)), |budget| Some(budget / 4.0));
             let budgets = budgets.take_while(|&budget| budget > SMALLEST_BUDGET * best.choice.error);

@@ -6,15 +6,15 @@
 
 use std::sync::Arc;
 
+use comte_ckks::Parameters;
 use comte_ckks::bootstrap::BootstrapRequest;
-use comte_ckks::{Level, Parameters};
-use comte_graph::Result;
+use comte_graph::{Error, Result};
 use rayon::prelude::*;
 
 use super::parameters::{Candidate, Chooser};
 use super::polynomials::{APPROXIMATION_SHARE, Approximated};
-use super::trial::{Errors, Noisy, Trial};
-use crate::lower::Lowering;
+use super::trial::{Errors, Noisy, Subject, Trial};
+use crate::schedule::RESULT_ROOM;
 use crate::simulate::{Noise, Source};
 use crate::stage::{LoweredId, Scheduled};
 
@@ -36,8 +36,8 @@ const NEGLIGIBLE: f64 = 1e-3;
 /// does not hold for a network: a quick measure misses the few inputs to which it is sensitive.
 const PEAK_ALLOWANCE: f64 = 1.5;
 
-/// The times its bound that the lowest level must hold of a calibrated result.
-const LEAST_ROOM: f64 = 64.0;
+/// A source whose instability is above this share of what is safe counts as that share of the budget.
+const NOTABLE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setting {
@@ -106,10 +106,11 @@ impl Decided {
         Self { parameters: candidate.parameters.clone(), scheduled, origins }
     }
 
-    /// Whether a result that left its range might wrap around the lowest modulus before decryption sees the overflow.
+    /// Whether a result that left its range might wrap around its modulus before decryption sees the overflow.
     pub fn may_wrap(&self) -> bool {
-        let mut bounds = self.scheduled.results.iter().map(|result| self.scheduled.steps[result.0].tensor.bound);
-        bounds.any(|bound| LEAST_ROOM * bound > self.parameters.capacity(Level::BASE))
+        let Scheduled { steps, results, result_levels, .. } = &self.scheduled;
+        let mut results = results.iter().zip(result_levels);
+        results.any(|(result, &level)| RESULT_ROOM * steps[result.0].tensor.bound > self.parameters.capacity(level))
     }
 
     pub fn noise(&self, sources: &[Source]) -> Noise {
@@ -120,21 +121,27 @@ impl Decided {
         Noisy { scheduled: &self.scheduled, origins: &self.origins, noise }
     }
 
-    fn measure(&self, trial: &Trial, lowering: &Lowering, stop_above: f64) -> Errors {
-        trial.measure(lowering, Some(self.noisy(&self.noise(&Source::ALL))), stop_above)
+    fn measure(&self, trial: &Trial, subject: &Subject, stop_above: f64) -> Errors {
+        let noise = self.noise(&Source::ALL);
+        if noise.instability(&self.scheduled) > 1.0 {
+            return Err(Error::Range("noise could make a steep polynomial diverge".into()));
+        }
+        trial.measure(subject, Some(self.noisy(&noise)), stop_above)
     }
 }
 
 /// The steps under the cheapest setting that suffices, and the errors to expect.
 pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Chooser) -> Result<(Decided, Vec<f64>)> {
-    let lowering = &approximated.lowering;
+    let subject = &approximated.subject;
+    let lowering = &subject.lowering;
     // Where the approximations alone miss the target, noise may add a little to their error.
-    let allowed = (approximated.excess / APPROXIMATION_SHARE).clamp(1.0, trial.lenience);
+    let allowed = (approximated.excess / APPROXIMATION_SHARE).clamp(1.0, trial.goal.lenience);
     let budget = (allowed * allowed - approximated.excess.powi(2)).sqrt();
-    let allowance = if trial.fitted_to_samples { 1.0 } else { PEAK_ALLOWANCE };
+    let allowance = if trial.study.is_fitted() { 1.0 } else { PEAK_ALLOWANCE };
     let baseline = trial.baseline(lowering);
     let mut closest: Option<(Decided, f64)> = None;
-    let mut next = Some(Setting::CHEAPEST);
+    let scale_bits = Setting::CHEAPEST.scale_bits.max(trial.goal.least_scale_bits());
+    let mut next = Some(Setting { scale_bits, ..Setting::CHEAPEST });
     while let Some(setting) = next {
         let bootstrap =
             BootstrapRequest { precision_bits: setting.bootstrap_bits, ratio_bits: Some(setting.ratio_bits) };
@@ -146,9 +153,12 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
                 continue;
             }
         };
-        let parts = Source::ALL
-            .par_iter()
-            .map(|&source| trial.disturbance(lowering, &baseline, decided.noisy(&decided.noise(&[source]))));
+        let parts = Source::ALL.par_iter().map(|&source| {
+            let noise = decided.noise(&[source]);
+            let instability =
+                Some(noise.instability(&decided.scheduled)).filter(|&share| share > NOTABLE).unwrap_or(0.0);
+            trial.disturbance(lowering, &baseline, decided.noisy(&noise)).max(instability * budget)
+        });
         let parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");
         let is_promising = together(parts) <= allowance * budget;
         let ratio_bits = decided.parameters.recipe().map_or(setting.ratio_bits, |recipe| recipe.ratio_bits);
@@ -157,7 +167,7 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         next = next.filter(|_| chooser.has_a_choice());
         let mut excess = parts.iter().sum();
         if is_promising || next.is_none() {
-            let errors = decided.measure(trial, lowering, if next.is_some() { allowed } else { f64::INFINITY });
+            let errors = decided.measure(trial, subject, if next.is_some() { allowed } else { f64::INFINITY });
             excess = trial.excess(&errors);
             if excess <= allowed {
                 tracing::debug!(?setting, ?parts, excess, "chose a precision");
@@ -170,8 +180,8 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         }
     }
     let (decided, _) = closest.expect("the first setting gave a candidate");
-    let errors = decided.measure(trial, lowering, f64::INFINITY);
-    if trial.excess(&errors) > trial.lenience {
+    let errors = decided.measure(trial, subject, f64::INFINITY);
+    if trial.excess(&errors) > trial.goal.lenience {
         let best = if chooser.has_a_choice() { "the least noisy parameters" } else { "the given parameters" };
         return Err(trial.shortfall(errors, best));
     }

@@ -3,9 +3,10 @@
 use comte_graph::{Array, Result};
 use rayon::prelude::*;
 
-use crate::analysis::{Calibration, Samples};
+use crate::analysis::{Calibration, RandomInput, Samples};
 use crate::batch::{Batch, MOST_LANES, interleave, lanes_for};
 use crate::program::InputSpec;
+use crate::sizes::classes;
 use crate::stage::Primitives;
 
 /// The most samples that a candidate is tried on, and the fewest, unless even those would take too long.
@@ -37,14 +38,15 @@ pub(super) fn least_runs(primitives: &Primitives, lanes: usize) -> usize {
     affordable_batches(primitives, lanes).max(LEAST_NOISY_RUNS.min(RANDOM_ELEMENTS / primitives.largest()) / lanes)
 }
 
-/// How many batches can be simulated quickly.
-fn affordable_batches(primitives: &Primitives, lanes: usize) -> usize {
-    (QUICK_WORK / primitives.work()).min(MOST_TRIALS) / lanes
+/// How many batches can be simulated quickly, and held in little memory.
+pub(super) fn affordable_batches(primitives: &Primitives, lanes: usize) -> usize {
+    (QUICK_WORK / primitives.work()).min(MOST_TRIALS).min(2 * RANDOM_ELEMENTS / primitives.largest()) / lanes
 }
 
 pub(super) fn random(primitives: &Primitives, inputs: &[InputSpec], lanes: usize) -> Samples {
     let least = LEAST_TRIALS.min(RANDOM_ELEMENTS / primitives.largest()).div_ceil(lanes).max(1);
-    let inputs: Vec<_> = inputs.iter().map(|input| (input.size(), input.ranges())).collect();
+    let random = |input: &InputSpec| RandomInput { size: input.size(), bounds: input.ranges(), grids: input.grids() };
+    let inputs: Vec<RandomInput> = inputs.iter().map(random).collect();
     Samples::random(&inputs, lanes, affordable_batches(primitives, lanes).max(least))
 }
 
@@ -67,8 +69,11 @@ pub(super) fn calibrate(
     let trials = (CALIBRATED_WORK / primitives.work()).clamp(LEAST_TRIALS, MOST_TRIALS) / lanes;
     let fitting = if samples.len() >= 2 * MOST_LANES { count - count.div_ceil(HELD_OUT).min(trials) } else { 0 };
     let batch = |index: usize| batch(inputs, &samples[index * lanes..samples.len().min((index + 1) * lanes)], lanes);
-    let calibration = Calibration::new(primitives, batch, lanes, samples.len(), fitting)?;
-    Ok((calibration, Samples { batches: (fitting..count).map(batch).collect(), lanes }))
+    let has_unlike_inputs = inputs.iter().any(|input| classes(&input.ranges()).as_uniform().is_none());
+    let calibration = Calibration::new(primitives, has_unlike_inputs, batch, lanes, samples.len(), fitting)?;
+    // The spare lanes of the last batch only repeat a sample.
+    let is_ordinary = (fitting * lanes..count * lanes).map(|sample| sample < samples.len()).collect();
+    Ok((calibration, Samples { batches: (fitting..count).map(batch).collect(), lanes, is_ordinary }))
 }
 
 fn batch(inputs: &[InputSpec], samples: &[Vec<Array>], lanes: usize) -> Vec<Batch> {

@@ -1,64 +1,115 @@
-//! The error that each output may have, where the user has not said.
+//! The usual error of each output, for a user who has not stated a target.
 
-use comte_graph::{Error, Function, Graph, Interval, Result};
+use comte_graph::{Error, Interval, Result};
 
+use super::cases::{ROUNDING, Variation};
+use super::study::Study;
 use crate::batch::{Batch, sample};
-use crate::options::Options;
-use crate::stage::Primitives;
+use crate::grid::{Grid, shared};
 
-/// The default target as a share of each output's largest size: for a smooth program, and for one with corners or steps.
+/// The coarse target as a share of each output's size: for a smooth program, and for one with corners or steps.
 const SMOOTH_SHARE: f64 = 1e-4;
 const CORNERED_SHARE: f64 = 1e-3;
 
-/// The least and the most share for a network: a program whose polynomials are fitted to samples, or a large one.
+/// The least and the most share for a network.
 const NETWORK_SHARES: Interval = Interval { low: 1.0 / 256.0, high: 1.0 / 16.0 };
 
-/// A calibrated program is a large network if it applies this many functions, to this many elements in all.
-const LARGE_FUNCTIONS: usize = 8;
-const LARGE_ELEMENTS: usize = 1 << 20;
-
-/// A sample's *lead* is its highest class score less its second highest. Between the limits above, scores may be off by
-/// this share of the lead that 90 % of the samples exceed. About one top class in 1,000 then changes.
+/// A sample's *lead* is its highest score less its second highest. Between the limits above, scores may be off by this
+/// share of the lead that 90 % of the samples exceed. About one top class in 1,000 then changes.
 const LEAD_SHARE: f64 = 0.25;
 
-/// `cases` has the exact outputs for each batch of samples.
-pub(super) fn targets(
-    graph: &Graph,
-    primitives: &Primitives,
-    cases: &[&[Batch]],
-    lanes: usize,
-    options: &Options,
-    fitted_to_samples: bool,
-) -> Result<Vec<f64>> {
-    let mut functions = primitives.functions().map(|(_, function, _)| function);
-    let is_cornered = functions.any(|f| matches!(f, Function::Sign) || f.piecewise_linear().is_some());
-    let is_network = fitted_to_samples || (!options.samples.is_empty() && is_large(primitives));
-    let targets = graph.outputs().iter().enumerate().map(|(index, output)| {
-        let batches = cases.iter().map(|outputs| &outputs[index]);
+/// The usual target is at most this share of an output's large differences, which is a tenth of its deviation.
+const VARIATION_SHARE: f64 = 1.0 / 24.0;
+
+/// An output is taken to vary by at least this share of its size.
+const LEAST_VARIATION: f64 = 1.0 / 4096.0;
+
+/// In the last resort, an error may be this share of its output's size.
+const LARGEST_SHARE: f64 = 0.25;
+
+/// The units in the last place by which an exact result is taken to be uncertain.
+const ROUNDINGS: f64 = 8.0;
+
+/// No result is made exact whose half step is below this share of its size, since 64-bit floats could not confirm it.
+const FINEST_GRID: f64 = 1.0 / (1u64 << 45) as f64;
+
+/// What the trial samples show of an output.
+pub(super) struct Profile {
+    /// Its largest value, or distance from its centre if it stays far from zero.
+    pub size: f64,
+    pub variation: Option<Variation>,
+    /// A target from its size alone.
+    pub coarse: f64,
+    /// How far two ways to compute it in 64-bit floats may differ.
+    pub rounding: f64,
+    /// Beyond this error a program is refused.
+    pub tolerable: f64,
+    /// The grid that it lies on for every accepted input.
+    pub grid: Option<Grid>,
+}
+
+impl Profile {
+    pub fn all(study: &Study) -> Result<Vec<Self>> {
+        (0..study.primitives.outputs.len()).map(|output| Self::new(study, output)).collect()
+    }
+
+    fn new(study: &Study, index: usize) -> Result<Self> {
+        let node = study.primitives.outputs[index];
+        let batches = study.cases.all.iter().map(|case| &case.outputs[index]);
         let seen = Interval::of(batches.clone().flatten().copied());
         if !seen.is_finite() {
-            let name = &output.name;
+            let name = &study.graph.outputs()[index].name;
             return Err(Error::Range(format!(
                 "output {name:?} is not finite for some inputs within the bounds; narrow them"
             )));
         }
-        let size = Some(seen.radius_about(seen.useful_offset())).filter(|&size| size > 0.0).unwrap_or(1.0);
-        Ok(match options.target_error {
-            Some(target) => target,
-            None if is_network => {
-                let lead = narrow_lead(graph.shape(output.value), batches, lanes);
-                (LEAD_SHARE * lead).clamp(NETWORK_SHARES.low * size, NETWORK_SHARES.high * size)
-            }
-            None if is_cornered => CORNERED_SHARE * size,
-            None => SMOOTH_SHARE * size,
+        let size = size(seen, study.ranges.of(node));
+        let coarse = if study.is_network() {
+            let lead = narrow_lead(&study.primitives[node].shape, batches, study.cases.lanes);
+            (LEAD_SHARE * lead).clamp(NETWORK_SHARES.low * size, NETWORK_SHARES.high * size)
+        } else {
+            size * if is_cornered(study) { CORNERED_SHARE } else { SMOOTH_SHARE }
+        };
+        // A constant is as well served by any grid that has it.
+        let grid = shared(&study.primitives[node].grids)
+            .and_then(|grid| if grid.step == 0.0 { grid.plus(Grid::WHOLE) } else { Some(grid) })
+            .filter(|grid| grid.is_certain && grid.step / 2.0 > FINEST_GRID * seen.magnitude());
+        let is_constant = seen.radius() <= ROUNDING * size;
+        let tolerable = LARGEST_SHARE * if is_constant { size.max(study.ranges.of(node).magnitude()) } else { size };
+        let rounding = ROUNDINGS * f64::EPSILON * seen.magnitude();
+        Ok(Self { size, rounding, tolerable, variation: study.cases.variation(index), coarse, grid })
+    }
+
+    /// How much it varies, if that is less than its size.
+    pub fn spread(&self) -> f64 {
+        self.variation.map_or(self.size, |variation| variation.large.clamp(LEAST_VARIATION * self.size, self.size))
+    }
+
+    /// The coarse target, or less if that would blur the differences between ordinary results.
+    pub fn usual(&self) -> f64 {
+        self.variation.map_or(self.coarse, |variation| {
+            self.coarse.min(VARIATION_SHARE * variation.large.max(LEAST_VARIATION * self.size))
         })
-    });
-    targets.collect()
+    }
 }
 
-fn is_large(primitives: &Primitives) -> bool {
-    let sizes: Vec<usize> = primitives.functions().map(|(node, ..)| primitives[node].size()).collect();
-    sizes.len() >= LARGE_FUNCTIONS && sizes.iter().sum::<usize>() >= LARGE_ELEMENTS
+pub(super) fn is_cornered(study: &Study) -> bool {
+    !study.comparisons.is_empty() || has_corners(study)
+}
+
+/// Whether it has a piecewise-linear function.
+pub(super) fn has_corners(study: &Study) -> bool {
+    study.primitives.functions().any(|(_, function, _)| function.piecewise_linear().is_some())
+}
+
+/// A constant that is computed, such as `x / (2 * x)`, varies by rounding errors. They are no measure of its size.
+fn size(seen: Interval, range: Interval) -> f64 {
+    match seen.magnitude() {
+        0.0 => 1.0,
+        largest if largest < ROUNDING * range.magnitude().min(1.0) => range.magnitude().min(1.0),
+        largest if seen.radius() <= ROUNDING * largest => largest,
+        _ => seen.radius_about(seen.useful_offset()),
+    }
 }
 
 /// The lead that 90 % of the rows exceed. Zero unless the shape is that of class scores.
@@ -85,5 +136,12 @@ mod tests {
         let rows: Batch = (0..20).flat_map(|lead| [-1.0, f64::from(lead), 0.0]).collect();
         assert_eq!(narrow_lead(&[20, 3], [&rows].into_iter(), 1), 2.0);
         assert_eq!(narrow_lead(&[2, 10, 3], [&rows].into_iter(), 1), 0.0);
+    }
+
+    #[test]
+    fn a_constant_has_its_own_size_and_a_narrow_range_that_of_its_radius() {
+        let range = Interval::new(-200.0, 200.0);
+        let seen = [(0.5, 0.5 + 1e-16), (-1e-17, 1e-17), (99.0, 101.0)];
+        assert_eq!(seen.map(|(low, high)| size(Interval::new(low, high), range)), [0.5 + 1e-16, 1.0, 1.0]);
     }
 }

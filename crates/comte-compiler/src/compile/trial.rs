@@ -1,22 +1,25 @@
 //! Measures a candidate's error by simulating it on samples whose exact results are known.
 
-use std::collections::HashMap;
-
-use comte_graph::{Error, Figure, Function, Graph, Interval, Result};
+use comte_graph::{Error, Figure, Interval, Result};
 use rayon::prelude::*;
 
-use super::target::targets;
-use crate::analysis::Samples;
+use super::cases::Case;
+use super::edges::Argument;
+use super::goal::Goal;
+use super::study::Study;
+use super::{advice, samples};
 use crate::batch::Batch;
 use crate::lower::Lowering;
-use crate::options::Options;
 use crate::simulate::{Noise, Simulation};
-use crate::stage::{Id, LoweredId, NodeId, Primitives, Scheduled};
+use crate::stage::{Id, LoweredId, NodeId, Scheduled};
 
 /// The expected error is this many times the worst one seen, since other inputs will find worse.
 const SAFETY: f64 = 2.0;
 /// The same for a network fitted to samples. A few inputs in a thousand are ten times as sensitive as most.
 const NETWORK_SAFETY: f64 = 3.0;
+
+/// The most approximations that are taken to be at their worst at once. Trials show what many of them do together.
+const MOST_ALIGNED: usize = 8;
 
 /// A quick measure takes up to this many batches; of a slow program, no more than one in so many.
 const QUICK_BATCHES: usize = 4;
@@ -26,33 +29,28 @@ const QUICK_SHARE: usize = 4;
 const ROUNDS: usize = 4;
 const LEAST_ROUND: usize = 4;
 
-/// A target that the user did not set may be missed by this factor, if no parameters do better.
-const DEFAULT_LENIENCE: f64 = 8.0;
-
-struct Case {
-    inputs: Vec<Batch>,
-    outputs: Vec<Batch>,
-    /// The argument of each sign, by its node.
-    arguments: HashMap<NodeId, Batch>,
-}
+/// The first batches of random samples have those that are made to be awkward.
+const AWKWARD_BATCHES: usize = 2;
 
 pub(super) struct Trial<'a> {
-    graph: &'a Graph,
-    primitives: &'a Primitives,
-    cases: Vec<Case>,
-    pub lanes: usize,
+    pub study: &'a Study<'a>,
+    pub goal: &'a Goal,
     /// A few samples are tried several times, under different noise.
     least_runs: usize,
-    /// The error that each output may have.
-    pub targets: Vec<f64>,
-    /// The factor by which it may miss them in the last resort.
-    pub lenience: f64,
-    pub fitted_to_samples: bool,
+    /// So many more runs draw new noise for the samples that may be far more sensitive to it than the others.
+    repeats: usize,
+    safety: f64,
     watch: &'a (dyn Fn() + Sync),
 }
 
-/// The error to expect of each output, or why some sample failed.
+/// The error to expect of each [watched](Study::watched) tensor, or why some sample failed.
 pub(super) type Errors = Result<Vec<f64>>;
+
+/// Lowered steps, and for each watched tensor what their approximations can add to its error at the worst.
+pub(super) struct Subject {
+    pub lowering: Lowering,
+    pub worst_cases: Vec<f64>,
+}
 
 /// Scheduled steps with their noise, and the lowered step behind each.
 #[derive(Clone, Copy)]
@@ -62,115 +60,135 @@ pub(super) struct Noisy<'a> {
     pub noise: &'a Noise,
 }
 
-/// The outputs without noise, for the batches of a quick measure.
-pub(super) struct Baseline(Vec<Result<Vec<Batch>>>);
+/// For each watched tensor, how far each of its numbers is from the exact one.
+type Deviations = Vec<Batch>;
+
+/// The deviations without noise, for the batches of a quick measure.
+pub(super) struct Baseline(Vec<Result<Deviations>>);
 
 impl<'a> Trial<'a> {
-    pub fn new(
-        (graph, primitives): (&'a Graph, &'a Primitives),
-        Samples { batches, lanes }: Samples,
-        least_runs: usize,
-        options: &Options,
-        fitted_to_samples: bool,
-        watch: &'a (dyn Fn() + Sync),
-    ) -> Result<Self> {
-        let signs = primitives.functions().filter(|(_, function, _)| matches!(function, Function::Sign));
-        let signs: Vec<NodeId> = signs.map(|(.., argument)| argument).collect();
-        let cases = batches.into_par_iter().map(|inputs| {
-            let mut arguments = HashMap::new();
-            let outputs = primitives.run(&inputs, lanes, |node, value| {
-                arguments.extend(signs.contains(&node).then(|| (node, value.to_vec())));
-            });
-            Case { inputs, outputs, arguments }
-        });
-        let cases: Vec<Case> = cases.collect();
-        let outputs: Vec<&[Batch]> = cases.iter().map(|case| &case.outputs[..]).collect();
-        let targets = targets(graph, primitives, &outputs, lanes, options, fitted_to_samples)?;
-        let lenience = if options.target_error.is_some() { 1.0 } else { DEFAULT_LENIENCE };
-        Ok(Self { graph, primitives, cases, lanes, least_runs, targets, lenience, fitted_to_samples, watch })
+    pub fn new(study: &'a Study, goal: &'a Goal, watch: &'a (dyn Fn() + Sync)) -> Self {
+        let lanes = study.cases.lanes;
+        let least_runs = samples::least_runs(&study.primitives, lanes);
+        let repeats =
+            if study.calibration.is_none() { samples::affordable_batches(&study.primitives, lanes) } else { 0 };
+        Self {
+            study,
+            goal,
+            least_runs,
+            repeats,
+            safety: if study.is_fitted() { NETWORK_SAFETY } else { SAFETY },
+            watch,
+        }
     }
 
-    pub fn first_batch(&self) -> &[Batch] {
-        &self.cases[0].inputs
+    /// What approximations with these worst errors can add to each watched tensor's, to first order. Calibrated programs
+    /// promise nothing for the worst input, and get zeros.
+    pub fn worst_cases(&self, worst_errors: &[(NodeId, f64)]) -> Vec<f64> {
+        let tensors = self.study.influences.iter().zip(self.study.units()).map(|(influences, unit)| {
+            let effects = worst_errors.iter().filter_map(|(node, error)| Some(influences.get(node)?.of_all * error));
+            let mut effects: Vec<f64> = effects.filter(|_| self.study.calibration.is_none()).collect();
+            effects.sort_by(|a, b| b.total_cmp(a));
+            effects.iter().take(MOST_ALIGNED).sum::<f64>() / unit.magnitude()
+        });
+        tensors.collect()
     }
 
     /// The errors of the lowered steps, or of scheduled ones with their noise. It may stop early, with errors that are too
     /// small, once their excess is above `stop_above`.
-    pub fn measure(&self, lowering: &Lowering, noisy: Option<Noisy>, stop_above: f64) -> Errors {
-        let runs = if noisy.is_some() { self.cases.len().max(self.least_runs) } else { self.cases.len() };
-        let mut errors = Vec::new();
+    pub fn measure(&self, subject: &Subject, noisy: Option<Noisy>, stop_above: f64) -> Errors {
+        let count = self.study.cases.all.len();
+        let runs = if noisy.is_some() { count.max(self.least_runs) } else { count };
+        let run = |case: usize, seed: usize| Ok(magnitudes(&self.simulate(case, &subject.lowering, noisy, seed)?));
+        let mut seen: Vec<Errors> = Vec::new();
         for round in (0..runs).collect::<Vec<_>>().chunks(runs.div_ceil(ROUNDS).max(LEAST_ROUND)) {
-            errors.par_extend(round.par_iter().map(|&run| {
-                let case = &self.cases[run % self.cases.len()];
-                Ok(self.errors(&self.simulate(case, lowering, noisy, run)?, &case.outputs))
-            }));
-            if self.excess(&self.worst(errors.clone())) > stop_above {
-                break;
+            seen.par_extend(round.par_iter().map(|&seed| run(seed % count, seed)));
+            let errors = self.expected(&seen, &subject.worst_cases);
+            if self.excess(&errors) > stop_above {
+                return errors;
             }
         }
-        self.worst(errors)
+        if noisy.is_some() {
+            let worst = (0..count).max_by(|&a, &b| self.excess(&seen[a]).total_cmp(&self.excess(&seen[b])));
+            let cases = worst.into_iter().chain(0..AWKWARD_BATCHES.min(count));
+            let repeats: Vec<(usize, usize)> = cases.flat_map(|case| vec![case; self.repeats]).zip(runs..).collect();
+            seen.par_extend(repeats.into_par_iter().map(|(case, seed)| run(case, seed)));
+        }
+        self.expected(&seen, &subject.worst_cases)
     }
 
     pub fn baseline(&self, lowering: &Lowering) -> Baseline {
-        let count = self.cases.len().div_ceil(QUICK_SHARE).max(self.least_runs).min(QUICK_BATCHES);
-        Baseline(self.cases.par_iter().take(count).map(|case| self.simulate(case, lowering, None, 0)).collect())
+        let cases = self.study.cases.all.len();
+        let count = cases.div_ceil(QUICK_SHARE).max(self.least_runs).min(QUICK_BATCHES).min(cases);
+        Baseline((0..count).into_par_iter().map(|case| self.simulate(case, lowering, None, case)).collect())
     }
 
-    /// A quick measure of how far some noise moves the outputs, as a share of their targets.
+    /// A quick measure of how far some noise moves the watched tensors, as a share of their targets.
     pub fn disturbance(&self, lowering: &Lowering, baseline: &Baseline, noisy: Noisy) -> f64 {
         if noisy.noise.is_silent() {
             return 0.0;
         }
-        let errors = self.cases.par_iter().zip(&baseline.0).enumerate().map(|(seed, (case, quiet))| {
-            Ok(self.errors(&self.simulate(case, lowering, Some(noisy), seed)?, quiet.as_ref().map_err(Error::clone)?))
+        let seen = baseline.0.par_iter().enumerate().map(|(case, quiet)| {
+            let mut deviations = self.simulate(case, lowering, Some(noisy), case)?;
+            deviations
+                .iter_mut()
+                .zip(quiet.as_ref().map_err(Error::clone)?)
+                .for_each(|(own, quiet)| subtract(own, quiet));
+            Ok(magnitudes(&deviations))
         });
-        self.excess(&self.worst(errors.collect()))
+        self.excess(&self.expected(&seen.collect::<Vec<_>>(), &vec![0.0; self.goal.targets.len()]))
     }
 
     /// The worst ratio of error to target.
     pub fn excess(&self, errors: &Errors) -> f64 {
         let Ok(errors) = errors else { return f64::INFINITY };
-        errors.iter().zip(&self.targets).map(|(error, target)| error / target).fold(0.0, f64::max)
+        errors.iter().zip(&self.goal.targets).map(|(error, target)| error / target).fold(0.0, f64::max)
     }
 
     /// The refusal for errors that `best`, a description of the best that there is, leaves above their targets.
     pub fn shortfall(&self, errors: Errors, best: &str) -> Error {
+        let study = self.study;
+        let remedy = advice::remedy(study);
         let errors = match errors {
             Ok(errors) => errors,
-            Err(error) => return error.within(&format!("even with {best}")),
+            Err(Error::Range(cause)) => return Error::Range(format!("even with {best}: {cause}; {remedy}")),
+            Err(error) => return error,
         };
-        let excess = |output: usize| errors[output] / self.targets[output];
+        let excess = |tensor: usize| errors[tensor] / self.goal.targets[tensor];
         let worst = (0..errors.len()).max_by(|&a, &b| excess(a).total_cmp(&excess(b))).unwrap_or(0);
+        let Some(output) = study.graph.outputs().get(worst) else {
+            let name = study.primitives[study.comparisons[worst - study.graph.outputs().len()].node].describe();
+            let message =
+                format!("with {best}, the operands of {name} are too inexact for it; give a larger resolution");
+            return Error::Infeasible(message);
+        };
         Error::Infeasible(format!(
-            "with {best}, output {:?} may be off by {}, above the target of {}; allow a larger error, narrow the \
-             bounds, or calibrate with samples",
-            self.graph.outputs()[worst].name,
+            "with {best}, output {:?} may be off by {}, above the target of {}; allow a larger error, or else {remedy}",
+            output.name,
             Figure::rough(errors[worst]),
-            Figure::rough(self.targets[worst])
+            Figure::rough(study.options.target_error.unwrap_or(self.goal.targets[worst]))
         ))
     }
 
-    fn worst(&self, runs: Vec<Errors>) -> Errors {
-        runs.into_iter().try_fold(vec![0.0; self.targets.len()], |worst: Vec<f64>, errors| {
-            Ok(worst.into_iter().zip(errors?).map(|(worst, error)| worst.max(error)).collect())
-        })
+    /// From the largest deviations in each run: the worst of them with a margin, or on top of the worst case.
+    fn expected(&self, runs: &[Errors], worst_cases: &[f64]) -> Errors {
+        let mut worst = vec![0.0_f64; worst_cases.len()];
+        for run in runs {
+            let errors = run.as_ref().map_err(Error::clone)?;
+            worst.iter_mut().zip(errors).for_each(|(worst, error)| *worst = worst.max(*error));
+        }
+        Ok(worst.iter().zip(worst_cases).map(|(seen, bound)| (self.safety * seen).max(seen + bound)).collect())
     }
 
-    fn simulate(&self, case: &Case, lowering: &Lowering, noisy: Option<Noisy>, seed: usize) -> Result<Vec<Batch>> {
+    fn simulate(&self, case: usize, lowering: &Lowering, noisy: Option<Noisy>, seed: usize) -> Result<Deviations> {
         (self.watch)();
-        let mut results = match noisy {
+        let case = &self.study.cases.all[case];
+        match noisy {
             None => self.run(&Simulation::lowered(&lowering.lowered), case, lowering, LoweredId, seed),
             Some(Noisy { scheduled, origins, noise }) => {
                 self.run(&Simulation::scheduled(scheduled, noise), case, lowering, |step| origins[step], seed)
             }
-        }?;
-        for (result, (_, scaling)) in results.iter_mut().zip(&lowering.results) {
-            scaling.to_values(result, self.lanes);
         }
-        if results.len() == self.primitives.outputs.len() {
-            return Ok(results);
-        }
-        Ok(self.primitives.outputs.iter().map(|&output| results[lowering.result_of(output)].clone()).collect())
     }
 
     fn run<I: Id, R>(
@@ -180,28 +198,52 @@ impl<'a> Trial<'a> {
         lowering: &Lowering,
         origin: impl Fn(usize) -> LoweredId,
         seed: usize,
-    ) -> Result<Vec<Batch>> {
+    ) -> Result<Deviations> {
+        let study = self.study;
+        let lanes = study.cases.lanes;
+        let outputs = &study.primitives.outputs;
         let input = |input: usize| {
             let mut slots = case.inputs[input].clone();
-            lowering.inputs[input].to_slots(&mut slots, self.lanes);
+            lowering.inputs[input].to_slots(&mut slots, lanes);
             slots
         };
-        // What a sign does within its gap is not promised, so it is not held against the program.
-        let settle_ties = |step: usize, values: &mut Batch| {
-            for sign in lowering.signs.iter().filter(|sign| sign.step == origin(step)) {
-                let undecided =
-                    values.iter_mut().zip(&case.arguments[&sign.argument]).filter(|(_, x)| x.abs() < sign.gap);
-                undecided.for_each(|(value, &x)| *value = Function::Sign.at(x));
-            }
-        };
-        let outcome = simulation.run(self.lanes, seed as u64, input, settle_ties);
-        outcome.failures.into_iter().flatten().next().map_or(Ok(outcome.results), Err)
+        let arguments =
+            study.comparisons.iter().zip(&self.goal.targets[outputs.len()..]).map(|(comparison, &target)| {
+                let gap = study.ranges.gap(comparison.node);
+                Argument::new(
+                    lowering.sign(comparison.node),
+                    gap,
+                    &case.arguments[&comparison.argument],
+                    lanes,
+                    target,
+                    seed,
+                )
+            });
+        let mut arguments: Vec<Argument> = arguments.collect();
+        let outcome = simulation.run(lanes, seed as u64, input, |step, values| {
+            arguments.iter_mut().for_each(|argument| argument.visit(origin(step), values));
+        });
+        if let Some(cause) = outcome.failures.into_iter().flatten().next() {
+            return Err(Error::Range(cause));
+        }
+        let mut results = outcome.results;
+        let deviations = outputs.iter().zip(&case.outputs).enumerate().map(|(index, (&node, exact))| {
+            let result = lowering.result_of(node);
+            let is_last_reader = !outputs[index + 1..].contains(&node);
+            let mut values =
+                if is_last_reader { std::mem::take(&mut results[result]) } else { results[result].clone() };
+            lowering.results[result].1.to_values(&mut values, lanes);
+            subtract(&mut values, exact);
+            values
+        });
+        Ok(deviations.chain(arguments.into_iter().map(Argument::into_deviations)).collect())
     }
+}
 
-    fn errors(&self, found: &[Batch], exact: &[Batch]) -> Vec<f64> {
-        let safety = if self.fitted_to_samples { NETWORK_SAFETY } else { SAFETY };
-        let differences =
-            found.iter().zip(exact).map(|(found, exact)| Interval::of(found.iter().zip(exact).map(|(a, b)| a - b)));
-        differences.map(|differences| safety * differences.magnitude()).collect()
-    }
+fn subtract(values: &mut [f64], others: &[f64]) {
+    values.iter_mut().zip(others).for_each(|(value, other)| *value -= other);
+}
+
+fn magnitudes(deviations: &Deviations) -> Vec<f64> {
+    deviations.iter().map(|batch| Interval::of(batch.iter().copied()).magnitude()).collect()
 }

@@ -147,7 +147,7 @@ impl Emitter<'_> {
         summands
     }
 
-    fn add(&mut self, terms: Vec<(i64, Wire)>, offset: Option<Plain>, level: Level) -> Wire {
+    pub(super) fn add(&mut self, terms: Vec<(i64, Wire)>, offset: Option<Plain>, level: Level) -> Wire {
         match (&terms[..], &offset) {
             (&[(1, wire)], None) => wire,
             _ => self.circuit.push(Op::Add { terms, offset }, level),

@@ -1,11 +1,13 @@
 //! Writes scheduled steps out as a circuit. Nothing is decided here, so a stored program always needs the same keys.
 
+mod alarms;
 mod linear;
 mod polynomial;
 
 use comte_ckks::circuit::{Circuit, Op, Plain, Refresh, Wire};
 use comte_ckks::{Level, Parameters, Slots};
 
+use self::alarms::Total;
 use crate::layout::Empty;
 use crate::stage::{Kind, Scheduled, Step, StepId};
 use crate::striped::Striped;
@@ -37,12 +39,24 @@ struct Emitter<'a> {
     wires: Vec<Vec<Wire>>,
     /// For each layout that has needed them, a mask for each ciphertext.
     masks: Vec<Option<Vec<Plain>>>,
+    /// The alarms so far.
+    ranges: Vec<Total>,
+    counter: Option<Total>,
 }
 
 impl<'a> Emitter<'a> {
     fn write(scheduled: &'a Scheduled, parameters: &'a Parameters, values: Values) -> Circuit {
         let masks = vec![None; scheduled.layouts.len()];
-        let mut emitter = Self { circuit: Circuit::default(), scheduled, parameters, values, wires: Vec::new(), masks };
+        let mut emitter = Self {
+            circuit: Circuit::default(),
+            scheduled,
+            parameters,
+            values,
+            wires: Vec::new(),
+            masks,
+            ranges: Vec::new(),
+            counter: None,
+        };
         for (index, step) in scheduled.steps.iter().enumerate() {
             // Small steps stay together in one function, where they fuse.
             let stands_alone = step.expands_weights || scheduled.layouts[step.layout.0].ciphertexts > GROUP / 2;
@@ -50,13 +64,17 @@ impl<'a> Emitter<'a> {
             if stands_alone {
                 emitter.cut(step);
             }
-            let wires = emitter.step(step);
+            let wires = emitter.step(StepId(index), step);
             emitter.wires.push(wires);
+            emitter.sum_terms(false);
             if stands_alone {
                 emitter.circuit.cut();
             }
         }
-        scheduled.results.iter().for_each(|&result| emitter.output(result));
+        for (&result, &level) in scheduled.results.iter().zip(&scheduled.result_levels) {
+            emitter.output(result, level);
+        }
+        emitter.output_alarms();
         emitter.circuit
     }
 
@@ -70,16 +88,21 @@ impl<'a> Emitter<'a> {
 
     /// Adds the nodes for each ciphertext of a step, in groups.
     fn for_each_ciphertext(&mut self, step: &Step, mut write: impl FnMut(&mut Self, usize) -> Wire) -> Vec<Wire> {
-        let wires = (0..self.scheduled.layouts[step.layout.0].ciphertexts).map(|index| {
+        let count = self.scheduled.layouts[step.layout.0].ciphertexts;
+        let wires = (0..count).map(|index| {
             if index > 0 && index.is_multiple_of(GROUP) {
                 self.cut(step);
             }
-            write(self, index)
+            let wire = write(self, index);
+            if count > GROUP / 2 && (index + 1 == count || (index + 1).is_multiple_of(GROUP)) {
+                self.sum_terms(true);
+            }
+            wire
         });
         wires.collect()
     }
 
-    fn step(&mut self, step: &Step) -> Vec<Wire> {
+    fn step(&mut self, id: StepId, step: &Step) -> Vec<Wire> {
         let level = step.level;
         match &step.kind {
             Kind::Input(_) => self.for_each_ciphertext(step, |emitter, _| emitter.circuit.push(Op::Input, level)),
@@ -89,14 +112,7 @@ impl<'a> Emitter<'a> {
                 let product = Op::Multiply { products: vec![(*factor, a, b)], scaled: Vec::new(), offset: None };
                 emitter.circuit.push(product, level + 1)
             }),
-            Kind::Polynomial { input, polynomial } => {
-                let mut coefficients = self.coefficients(step, polynomial);
-                self.for_each_ciphertext(step, |emitter, index| {
-                    let input = emitter.wires[input.0][index];
-                    let coefficients = std::mem::take(&mut coefficients[index]);
-                    emitter.circuit.push(Op::Polynomial { input, coefficients }, level + polynomial.depth())
-                })
-            }
+            Kind::Polynomial { input, polynomial } => self.polynomial(id, *input, polynomial),
             Kind::Mask(input) => {
                 let masks = self.masks(step);
                 self.for_each_ciphertext(step, |emitter, index| {
@@ -104,7 +120,13 @@ impl<'a> Emitter<'a> {
                     emitter.circuit.push(Op::Multiply { products: Vec::new(), scaled, offset: None }, level + 1)
                 })
             }
-            Kind::Bootstrap { input, masks } => self.bootstrap(step, *input, *masks),
+            Kind::Bootstrap { input, masks } => {
+                let results = self.bootstrap(step, *input, *masks);
+                if self.is_watched(id) {
+                    self.watch_bootstrap(step, &self.wires[input.0].clone(), &results, *masks);
+                }
+                results
+            }
         }
     }
 
@@ -137,15 +159,15 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Sends a step's ciphertexts to the client, at the lowest level.
-    fn output(&mut self, result: StepId) {
+    /// Sends a step's ciphertexts to the client, at a level.
+    fn output(&mut self, result: StepId, level: Level) {
         let step = &self.scheduled.steps[result.0];
         let wires = self.for_each_ciphertext(step, |emitter, index| {
             let wire = emitter.wires[result.0][index];
-            if emitter.circuit.nodes[wire.0].result_level(emitter.parameters) == Level::BASE {
+            if emitter.circuit.nodes[wire.0].result_level(emitter.parameters) == level {
                 return wire;
             }
-            emitter.circuit.push(Op::Add { terms: vec![(1, wire)], offset: None }, Level::BASE)
+            emitter.circuit.push(Op::Add { terms: vec![(1, wire)], offset: None }, level)
         });
         self.circuit.outputs.extend(wires);
     }

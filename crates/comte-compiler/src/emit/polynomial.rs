@@ -1,20 +1,47 @@
-//! The coefficients of a polynomial step, for each of its ciphertexts.
+//! The ciphertext operations of a polynomial step, with the coefficients for each of its ciphertexts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use comte_ckks::circuit::{Plain, SlotVector};
+use comte_ckks::circuit::{Op, Plain, SlotVector, Wire};
 use comte_ckks::{Complex, Slots};
 use comte_graph::PAD;
 use comte_math::chebyshev;
 
+use super::alarms::TERM_LEVEL;
 use super::{Emitter, Values};
 use crate::layout::{Empty, Pattern, map_shared, vector};
-use crate::stage::{Polynomial, Step};
+use crate::stage::{Polynomial, Step, StepId, watched_power};
 
 impl Emitter<'_> {
+    pub(super) fn polynomial(&mut self, id: StepId, input: StepId, polynomial: &Arc<Polynomial>) -> Vec<Wire> {
+        let step = &self.scheduled.steps[id.0];
+        let level = step.level + polynomial.depth();
+        let mut coefficients = self.coefficients(step, polynomial);
+        let exponent = self.is_watched(id).then(|| watched_power(polynomial, step.level));
+        let weights = self.counter_weights(id);
+        self.for_each_ciphertext(step, |emitter, index| {
+            let input = emitter.wires[input.0][index];
+            let coefficients = std::mem::take(&mut coefficients[index]);
+            let result = match exponent {
+                Some(exponent @ 2..) => {
+                    let [result, power] =
+                        emitter.circuit.push_polynomial_and_power(input, coefficients, level, exponent, TERM_LEVEL);
+                    emitter.watch(power);
+                    result
+                }
+                _ => {
+                    exponent.into_iter().for_each(|_| emitter.watch(input));
+                    emitter.circuit.push(Op::Polynomial { input, coefficients }, level)
+                }
+            };
+            weights.iter().for_each(|weights| emitter.count(result, weights[index].clone()));
+            result
+        })
+    }
+
     /// They take zero to zero in the empty slots. Only the constant term has to know where those are.
-    pub(super) fn coefficients(&self, step: &Step, polynomial: &Arc<Polynomial>) -> Vec<Vec<Option<Plain>>> {
+    fn coefficients(&self, step: &Step, polynomial: &Arc<Polynomial>) -> Vec<Vec<Option<Plain>>> {
         let layout = &self.scheduled.layouts[step.layout.0];
         if self.values == Values::Placeholders {
             return vec![vec![Some(Plain::Constant(1.0)); polynomial.degree() + 1]; layout.ciphertexts];

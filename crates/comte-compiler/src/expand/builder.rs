@@ -3,6 +3,9 @@
 use comte_graph::shape::{broadcast, with_length};
 use comte_graph::{Function, Interval, Label, View};
 
+use super::grids::grids_of;
+use super::squares::{have_one_value, without_factors};
+use crate::grid::{Grid, Grids};
 use crate::map::{Kernel, Map};
 use crate::stage::{Fact, Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
@@ -21,11 +24,21 @@ enum Content {
 
 impl Operand {
     pub fn plain(shape: &[usize], values: Vec<f64>) -> Self {
-        Self { shape: shape.to_vec(), content: Content::Plain(Striped::new(1, values)) }
+        Self::striped(shape, Striped::new(1, values))
+    }
+
+    pub fn striped(shape: &[usize], values: Striped<f64>) -> Self {
+        Self { shape: shape.to_vec(), content: Content::Plain(values) }
     }
 
     pub fn number(value: f64) -> Self {
         Self::plain(&[], vec![value])
+    }
+
+    /// Its elements, broadcast to a shape, if it is plain.
+    pub fn as_plain(&self, shape: &[usize]) -> Option<Striped<f64>> {
+        let Content::Plain(values) = &self.content else { return None };
+        Some(values.viewed(&View::broadcast(&self.shape, shape), None))
     }
 
     pub fn size(&self) -> usize {
@@ -42,9 +55,24 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn push(&mut self, primitive: Primitive, shape: &[usize]) -> Operand {
+        let grids = grids_of(&primitive, &self.primitives);
+        self.push_on(grids, primitive, shape)
+    }
+
+    /// The same for a node whose grids do not follow from its operands'.
+    pub fn push_on(&mut self, grids: Grids, primitive: Primitive, shape: &[usize]) -> Operand {
         let node = NodeId(self.primitives.nodes.len());
-        self.primitives.nodes.push(Node { primitive, shape: shape.to_vec(), label: self.label.clone() });
+        self.primitives.nodes.push(Node { primitive, shape: shape.to_vec(), label: self.label.clone(), grids });
         Operand { shape: shape.to_vec(), content: Content::Encrypted(node) }
+    }
+
+    /// The grids of an operand's elements, once it is broadcast to a shape.
+    pub fn grids(&self, x: &Operand, shape: &[usize]) -> Grids {
+        let own = match &x.content {
+            Content::Plain(values) => values.map(|value| Some(Grid::constant(value))),
+            Content::Encrypted(node) => self.primitives[*node].grids.clone(),
+        };
+        own.viewed(&View::broadcast(&x.shape, shape), None)
     }
 
     /// The node of an operand, even if it is plain.
@@ -135,11 +163,23 @@ impl Builder {
         let shape = common_shape([a, b]);
         let [a, b] = [a, b].map(|operand| self.broadcast(operand, &shape));
         let (x, factors) = match (&a.content, &b.content) {
-            (Content::Encrypted(a), Content::Encrypted(b)) => return self.push(Primitive::Product(*a, *b), &shape),
+            (Content::Encrypted(a), Content::Encrypted(b)) => return self.product(*a, *b, &shape),
             (_, Content::Plain(factors)) => (&a, factors),
             (Content::Plain(factors), _) => (&b, factors),
         };
         self.affine(vec![(x.clone(), Map::diagonal(x.size(), factors.clone()))], &shape)
+    }
+
+    /// A value times a multiple of itself is written as a square, whose range has one sign.
+    fn product(&mut self, a: NodeId, b: NodeId, shape: &[usize]) -> Operand {
+        let (base, factors) = without_factors(&self.primitives, a);
+        let (other_base, other_factors) = without_factors(&self.primitives, b);
+        if a == b || !have_one_value(&self.primitives, base, other_base) {
+            return self.push(Primitive::Product(a, b), shape);
+        }
+        let square = self.push(Primitive::Product(base, base), shape);
+        let map = Map::diagonal(square.size(), factors.times(&other_factors));
+        self.affine(vec![(square, map)], shape)
     }
 
     /// The sums along ascending axes, which are left with length 1.
@@ -168,8 +208,8 @@ impl Builder {
         self.push(Primitive::Known(input, fact), &x.shape)
     }
 
-    /// `x`, which is known to lie between two operands that it was made from.
-    pub fn between(&mut self, x: &Operand, ends: [&Operand; 2]) -> Operand {
+    /// `x`, which is known to lie between two operands that it was made from, and on these grids.
+    pub fn between(&mut self, x: &Operand, ends: [&Operand; 2], grids: Grids) -> Operand {
         let mut nodes = Vec::new();
         let mut constants = Interval::EMPTY;
         for end in ends {
@@ -178,11 +218,12 @@ impl Builder {
                 Content::Plain(values) => constants = constants.union(Interval::of(values.values().iter().copied())),
             }
         }
-        self.known(x, Fact::Between { nodes, constants })
+        let input = self.node(x);
+        self.push_on(grids, Primitive::Known(input, Fact::Between { nodes, constants }), &x.shape)
     }
 }
 
-fn common_shape<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Vec<usize> {
+pub(super) fn common_shape<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Vec<usize> {
     let shape = operands.into_iter().try_fold(Vec::new(), |shape, operand| broadcast(&shape, &operand.shape));
     shape.expect("the graph has checked its shapes")
 }

@@ -1,23 +1,30 @@
 //! The first pass: writes each operation of a graph in [`Primitives`]. Linear operations keep their structure.
 
 mod builder;
+mod comparisons;
+mod grids;
+mod masks;
 mod order;
 mod products;
+mod squares;
 
 use comte_graph::shape::element_count;
-use comte_graph::{Function, Graph, Interval, Label, Node, Op, Reduction, Result, Sliding, Value};
+use comte_graph::{Function, Graph, Interval, Label, Node, Op, Reduction, Result, Sliding, Value, invalid};
 
 use self::builder::{Builder, Operand};
+use crate::grid::Grids;
 use crate::map::{Kernel, Map};
 use crate::stage::{Fact, Primitive, Primitives};
 
-pub(crate) fn expand(graph: &Graph) -> Primitives {
+/// `inputs` has the grids of each input.
+pub(crate) fn expand(graph: &Graph, inputs: &[Grids]) -> Primitives {
     let count = graph.nodes().len();
     let mut expansion =
         Expansion { graph, builder: Builder::default(), operands: vec![None; count], readers: vec![0; count] };
     for (index, input) in graph.inputs().iter().enumerate() {
         expansion.builder.label = Label::Name(input.name.as_str().into());
-        let operand = expansion.builder.push(Primitive::Input(index), graph.shape(input.value));
+        let operand =
+            expansion.builder.push_on(inputs[index].clone(), Primitive::Input(index), graph.shape(input.value));
         expansion.operands[input.value.index()] = Some(operand);
         expansion.builder.primitives.exempt_inputs.extend(input.is_exempt.then_some(index));
     }
@@ -53,6 +60,22 @@ pub(crate) fn check_sizes(graph: &Graph) -> Result<()> {
     Ok(())
 }
 
+/// Refuses minus infinity anywhere but in the mask of a softmax.
+pub(crate) fn check_constants(primitives: &Primitives) -> Result<()> {
+    let is_infinite = |node: &&crate::stage::Node| match &node.primitive {
+        Primitive::Affine { offset, .. } => !offset.values().iter().all(|value| value.is_finite()),
+        _ => false,
+    };
+    match primitives.live().into_iter().map(|node| &primitives[node]).find(is_infinite) {
+        Some(node) => Err(invalid!(
+            "{} is infinite; only finite numbers can meet an encrypted tensor, except that minus infinity can mask \
+             fixed places before a softmax",
+            node.describe()
+        )),
+        None => Ok(()),
+    }
+}
+
 struct Expansion<'a> {
     graph: &'a Graph,
     builder: Builder,
@@ -72,6 +95,17 @@ impl Expansion<'_> {
     fn node(&mut self, Node { op, shape, .. }: &Node) -> Operand {
         match *op {
             Op::MatrixProduct(a, b) => return self.matrix_product(a, b, shape),
+            Op::Apply { function: Function::Log, input } => {
+                // The logarithm of a small share is far harder to approximate than the share's exponent.
+                if let Op::Softmax { input, axis, logarithm: false } = self.graph.nodes()[input.index()].op {
+                    return self.builder.softmax(&self.operand(input), axis, true, None);
+                }
+            }
+            Op::Softmax { input, axis, logarithm: false } => {
+                if let Some(shares) = self.masked_softmax(input, axis) {
+                    return shares;
+                }
+            }
             Op::MaxPool { input, y, x } => return self.max_pool(input, [y, x], shape),
             _ => {}
         }
@@ -88,6 +122,7 @@ impl Expansion<'_> {
                 builder.combine(&terms.iter().map(|&(factor, _)| factor).zip(&operands).collect::<Vec<_>>())
             }
             Op::Multiply(..) => builder.multiply(x, &operands[1]),
+            Op::Apply { function: Function::Sign, .. } => builder.sign(x),
             Op::Apply { function, .. } => builder.apply(function.clone(), x, None),
             Op::SparseProduct { matrix, .. } => builder.sparse_product(matrix, x, shape),
             Op::Convolve { convolution, .. } => {
@@ -97,19 +132,9 @@ impl Expansion<'_> {
             Op::Reduce { reduction: Reduction::Max, axes, .. } => builder.max(x, axes, None),
             Op::Reduce { reduction: Reduction::Variance, axes, .. } => variance(builder, x, axes),
             Op::CumulativeSum { axis, .. } => builder.cumulative_sum(x, *axis),
-            Op::Softmax { axis, logarithm, .. } => builder.softmax(x, *axis, *logarithm),
+            Op::Softmax { axis, logarithm, .. } => builder.softmax(x, *axis, *logarithm, None),
             Op::Sort { axis, .. } => builder.sort(x, *axis),
-            Op::Compare { comparison, .. } => {
-                let difference = builder.subtract(x, &operands[1]);
-                let sign = builder.apply(Function::Sign, &difference, None);
-                let square = builder.multiply(&sign, &sign);
-                let [below, at, above] = [-1.0, 0.0, 1.0].map(|side| f64::from(comparison.holds(side, 0.0)));
-                let one = Operand::number(1.0);
-                match above == below {
-                    true => builder.combine(&[(above - at, &square), (at, &one)]),
-                    false => builder.combine(&[((above - below) / 2.0, &sign), (0.5, &one)]),
-                }
-            }
+            Op::Compare { comparison, .. } => builder.compare(*comparison, x, &operands[1]),
             Op::Extreme { operands: values, largest } => {
                 match values.iter().position(|&value| self.graph.as_constant(value).is_some()) {
                     Some(plain) => builder.limit(&operands[1 - plain], &operands[plain], *largest),
@@ -120,9 +145,10 @@ impl Expansion<'_> {
                 let difference = builder.subtract(&operands[1], &operands[2]);
                 let change = builder.multiply(x, &difference);
                 let chosen = builder.add(&operands[2], &change);
-                builder.between(&chosen, [&operands[1], &operands[2]])
+                let grids = builder.grids(&chosen, shape);
+                builder.between(&chosen, [&operands[1], &operands[2]], grids)
             }
-            Op::Assume { bounds, .. } => builder.known(x, Fact::Within(*bounds)),
+            Op::Assume { bounds, .. } => builder.known(x, Fact::Promised(*bounds)),
         }
     }
 
@@ -164,10 +190,10 @@ fn variance(builder: &mut Builder, x: &Operand, axes: &[usize]) -> Operand {
 
 #[cfg(test)]
 mod tests {
-    use comte_graph::{Array, Window};
+    use comte_graph::{Array, Comparison, Window};
 
     use super::*;
-    use crate::testing::{assert_close, graph, random_values};
+    use crate::testing::{assert_close, expanded, graph, random_values};
 
     /// Checks that the primitives compute what the graph does.
     #[track_caller]
@@ -175,7 +201,7 @@ mod tests {
         let graph = graph(shape, build);
         let x = random_values(&mut fastrand::Rng::with_seed(1), shape.iter().product());
         let exact = graph.evaluate(&[Array::new(shape, x.clone()).unwrap()]).unwrap();
-        let primitives = expand(&graph);
+        let primitives = expanded(&graph);
         assert_close(&primitives.run(&[x], 1, |_, _| ())[0], exact[0].data(), 1e-9, 1);
         primitives
     }
@@ -194,10 +220,31 @@ mod tests {
         agrees(&[3, 5], |g, x| g.log_softmax(x, 1));
         agrees(&[3, 5], |g, x| {
             let limits = weights(g, &[5]);
-            let condition = g.compare(comte_graph::Comparison::Greater, x, limits)?;
+            let condition = g.compare(Comparison::Greater, x, limits)?;
             let smaller = g.minimum(limits, x)?;
             g.select(condition, limits, smaller)
         });
+    }
+
+    #[test]
+    fn a_mask_comes_off_the_scores_however_it_is_written() {
+        for penalty in [-1e4, -1e9, f64::NEG_INFINITY] {
+            let added = agrees(&[2, 2, 2], |g, x| {
+                let mask = g.constant(Array::new(&[2, 2], [0.5, penalty, 0.0, 0.0])?);
+                let masked = g.add(x, mask)?;
+                g.softmax(masked, 2)
+            });
+            let selected = agrees(&[2, 3], |g, x| {
+                let [is_masked, filling] = [vec![1.0, 0.0, 0.0], vec![penalty]].map(|v| g.constant(Array::vector(v)));
+                let masked = g.select(is_masked, filling, x)?;
+                let scaled = g.scale(masked, 0.5, 0.0)?;
+                g.softmax(scaled, 1)
+            });
+            for primitives in [added, selected] {
+                let inputs = [vec![0.0; primitives.nodes[0].size()]];
+                primitives.run(&inputs, 1, |_, values| assert!(values.iter().all(|value| value.abs() < 10.0)));
+            }
+        }
     }
 
     #[test]

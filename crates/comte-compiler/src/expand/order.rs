@@ -4,7 +4,9 @@ use comte_graph::shape::with_length;
 use comte_graph::{Function, Interval, PAD, Sliding};
 
 use super::builder::{Builder, Operand};
+use crate::grid::{Grid, combined};
 use crate::stage::Fact;
+use crate::striped::Striped;
 
 /// How far softmax's estimate of the largest element may be off. The result does not depend on it.
 const SOFTMAX_SHIFT_ERROR: f64 = 0.5;
@@ -20,7 +22,9 @@ impl Builder {
         let gap = self.apply(Function::Abs, &difference, tolerance);
         let step = self.multiply(&gap, side);
         let chosen = self.add(&middle, &step);
-        self.between(&chosen, [a, b])
+        let [of_a, of_b] = [a, b].map(|operand| self.grids(operand, &chosen.shape));
+        let grids = if tolerance.is_none() { combined(&of_a, &of_b, Grid::union) } else { Striped::uniform(None) };
+        self.between(&chosen, [a, b], grids)
     }
 
     /// The larger or the smaller of an encrypted operand and a plain one.
@@ -70,8 +74,9 @@ impl Builder {
         taps[1..].iter().fold(taps[0].clone(), |largest, tap| self.order(&largest, tap, &Operand::number(0.5), None))
     }
 
-    /// Softmax, or its logarithm, after taking away a rough estimate of the largest element.
-    pub fn softmax(&mut self, x: &Operand, axis: usize, logarithm: bool) -> Operand {
+    /// Softmax, or its logarithm, after taking away a rough estimate of the largest element. `kept` is 0 for the
+    /// elements that take no part, each of which must equal one that does.
+    pub fn softmax(&mut self, x: &Operand, axis: usize, logarithm: bool, kept: Option<&Operand>) -> Operand {
         let length = x.shape[axis];
         let rounds = length.next_power_of_two().ilog2().max(1);
         let largest = self.max(x, &[axis], Some(SOFTMAX_SHIFT_ERROR / f64::from(rounds)));
@@ -79,6 +84,7 @@ impl Builder {
         let within = Interval::new(f64::NEG_INFINITY, SOFTMAX_SHIFT_ERROR);
         let shifted = self.known(&shifted, Fact::Shifted { within, by: SOFTMAX_SHIFT_ERROR });
         let exponentials = self.apply(Function::Exp, &shifted, None);
+        let exponentials = kept.map_or(exponentials.clone(), |kept| self.multiply(&exponentials, kept));
 
         let sum = self.sum(&exponentials, &[axis]);
         let slack = SOFTMAX_SHIFT_ERROR.exp();

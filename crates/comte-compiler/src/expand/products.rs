@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use comte_graph::shape::with_length;
-use comte_graph::{Array, Convolution, PAD, Sliding, SparseMatrix, View};
+use comte_graph::{Array, Convolution, Sliding, SparseMatrix, View};
 
 use super::builder::{Builder, Operand};
 use crate::map::{Kernel, Map, Sparse};
 
-/// The longest running total that is one triangular matrix. A longer one is cut into blocks.
+/// The longest running total that is one triangular matrix.
 const LONGEST_TRIANGLE: usize = 1024;
+
+/// The terms in each round of a longer one.
+const TAPS: usize = 16;
 
 impl Builder {
     /// Plain `[.., m, k]` times `[.., k, n]`, as a convolution with a 1 x 1 kernel over `n` pixels.
@@ -57,7 +59,8 @@ impl Builder {
         self.reshape(&sums, shape)
     }
 
-    /// Running totals: within each block by a triangular matrix, and then across the blocks' own totals in the same way.
+    /// Running totals, by a triangular matrix if they are short. Otherwise each round adds up the totals of [`TAPS`]
+    /// adjoining stretches, and so reaches that many times as far back (Hillis and Steele, 1986).
     pub fn cumulative_sum(&mut self, x: &Operand, axis: usize) -> Operand {
         let length = x.shape[axis];
         let outer: usize = x.shape[..axis].iter().product();
@@ -69,17 +72,18 @@ impl Builder {
             let totals = self.plain_times(&triangle, &columns, &[outer]);
             return self.reshape(&totals, &x.shape);
         }
-        let block = (length.isqrt().next_power_of_two() / 2).min(LONGEST_TRIANGLE);
-        let count = length.div_ceil(block);
-        let padded = self.take(x, axis, (0..length).chain(std::iter::repeat_n(PAD as usize, count * block - length)));
-        let blocks = self.reshape(&padded, &[outer, count, block, inner]);
-        let within = self.cumulative_sum(&blocks, 2);
-        let totals = self.sum(&blocks, &[2]);
-        let running = self.cumulative_sum(&totals, 1);
-        let carried = self.take(&running, 1, [PAD as usize].into_iter().chain(0..count - 1));
-        let sums = self.add(&within, &carried);
-        let sums = self.reshape(&sums, &with_length(&x.shape, axis, count * block));
-        self.take(&sums, axis, 0..length)
+        let mut totals = self.reshape(x, &[outer, 1, length, inner]);
+        for dilation in std::iter::successors(Some(1), |reach| Some(reach * TAPS)).take_while(|&reach| reach < length) {
+            let kernel = TAPS.min(length.div_ceil(dilation));
+            let along = Sliding { kernel, dilation, padding: (kernel - 1) * dilation, ..Sliding::pointwise(length) };
+            // The last axis is the one that plain evaluation runs along.
+            let [y, x] = if inner == 1 { [Sliding::pointwise(1), along] } else { [along, Sliding::pointwise(inner)] };
+            let weights = vec![1.0; kernel].into();
+            let sum = Convolution { batch: outer, groups: 1, inputs: 1, outputs: 1, y, x, weights };
+            let shape = totals.shape.clone();
+            totals = self.affine(vec![(totals, Map::kernel(Kernel::Convolution(Arc::new(sum))))], &shape);
+        }
+        self.reshape(&totals, &x.shape)
     }
 }
 

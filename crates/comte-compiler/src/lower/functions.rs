@@ -7,8 +7,9 @@ use comte_math::sign::Composite;
 
 use super::pending::Pending;
 use super::{Sign, Writer};
-use crate::approximate::Form;
+use crate::approximate::{Form, Part};
 use crate::scaling::Scaling;
+use crate::sizes::{MOST_COLUMNS, hull};
 use crate::stage::{Kind, LoweredId, NodeId, Polynomial};
 use crate::striped::Striped;
 
@@ -23,14 +24,7 @@ impl Writer<'_> {
     pub(super) fn function(&mut self, call: Call, form: &Form) -> Pending {
         match form {
             Form::Series(polynomial) => self.series(call, polynomial),
-            Form::Sign { sign, gap } => {
-                let radius = self.ranges.domain(call.node).magnitude();
-                let intervals = Striped::uniform(Interval::around(0.0, radius));
-                let argument = self.argument(call, &intervals);
-                let step = self.stages(call.node, argument, &intervals, sign.stages.clone());
-                self.lowering.signs.push(Sign { argument: call.input, step, gap: gap * radius });
-                self.scaled(step, Striped::one(), Striped::zero())
-            }
+            Form::Comparison { offset, parts, reach } => self.comparison(call, *offset, parts, *reach),
             Form::Corners { sign, function, intervals } => self.corners(call, sign, function, intervals),
         }
     }
@@ -39,17 +33,42 @@ impl Writer<'_> {
     fn argument(&mut self, call: Call, intervals: &Striped<Interval>) -> LoweredId {
         let radii = intervals.map(Interval::radius);
         let value = self.value(call.input).normalised(&radii, &intervals.map(Interval::centre));
-        self.linear(call.input, value, 1.0, &radii)
+        let step = self.linear(call.input, value, 1.0, &radii);
+        self.lowering.meanings[step.0].may_leave_range |= !self.ranges.is_proven(call.node);
+        step
+    }
+
+    fn comparison(&mut self, call: Call, offset: f64, parts: &[Part], reach: f64) -> Pending {
+        let mut sum = Pending { terms: Vec::new(), offset: Striped::uniform(offset) };
+        for (index, part) in parts.iter().enumerate() {
+            let gaps = &self.ranges.gap(call.node).intervals;
+            let intervals =
+                gaps.map(|gap| Interval::around(gap.centre() + part.shift * gap.radius(), reach * gap.radius()));
+            let argument = self.argument(call, &intervals);
+            let step = self.stages(call.node, argument, &intervals, part.stages.clone());
+            sum.terms.extend(self.scaled(step, Striped::uniform(part.weight), Striped::zero()).terms);
+            if index == 0 {
+                let rises_at_zero = part.shift == 0.0;
+                let sign = Sign { node: call.node, argument, intervals, reach, step, rises_at_zero, error: part.error };
+                self.lowering.signs.push(sign);
+            }
+        }
+        sum
     }
 
     fn series(&mut self, call: Call, polynomial: &Polynomial) -> Pending {
         let Polynomial { channels, series, intervals } = polynomial;
         let argument = self.argument(call, &channels.map(|channel| intervals[channel as usize]));
-        let Scaling { scale, offset } = Scaling::uniform(self.ranges.of(call.node));
+        let Scaling { scale, offset } = Scaling::new(self.ranges.classes(call.node));
+        // The elements of a channel have results of one class.
+        let mut members = vec![0; series.len()];
+        for (position, &channel) in channels.values().iter().enumerate() {
+            members[channel as usize] = position * channels.extent().stride;
+        }
         let mut series = series.clone();
-        for coefficients in &mut series {
-            coefficients[0] -= offset.at(0);
-            coefficients.iter_mut().for_each(|coefficient| *coefficient /= scale.at(0));
+        for (coefficients, element) in series.iter_mut().zip(members) {
+            coefficients[0] -= offset.at(element);
+            coefficients.iter_mut().for_each(|coefficient| *coefficient /= scale.at(element));
         }
         let polynomial = Arc::new(Polynomial { channels: channels.clone(), series, intervals: intervals.clone() });
         let step = self.push(call.node, Kind::Polynomial { input: argument, polynomial }, 1.0, &scale);
@@ -65,10 +84,14 @@ impl Writer<'_> {
         stages: Vec<Vec<f64>>,
     ) -> LoweredId {
         stages.into_iter().fold(argument, |input, series| {
-            let channels = if input == argument { intervals.extent() } else { Extent::POINT };
-            let intervals = intervals.values()[..channels.length].to_vec();
+            let is_listed = input == argument && intervals.values().len() <= MOST_COLUMNS;
+            let channels = if is_listed { intervals.extent() } else { Extent::POINT };
+            let intervals = if is_listed { intervals.values().to_vec() } else { vec![hull(intervals)] };
             let polynomial = Arc::new(Polynomial::new(channels, vec![series; channels.length], intervals));
-            self.push(node, Kind::Polynomial { input, polynomial }, 1.0, &Striped::one())
+            let step = self.push(node, Kind::Polynomial { input, polynomial }, 1.0, &Striped::one());
+            // It is in range if its argument is, which is watched by itself.
+            self.lowering.meanings[step.0].may_leave_range = false;
+            step
         })
     }
 

@@ -9,7 +9,7 @@ mod pending;
 
 use std::collections::HashMap;
 
-use comte_graph::View;
+use comte_graph::{Interval, View};
 
 use self::functions::Call;
 use self::pending::Pending;
@@ -17,6 +17,7 @@ use crate::analysis::Ranges;
 use crate::approximate::Form;
 use crate::map::Map;
 use crate::scaling::{SMALLEST_SCALE, Scaling};
+use crate::sizes::classes;
 use crate::stage::{Kind, Lowered, LoweredId, LoweredStep, NodeId, Primitive, Primitives, Tensor, Term};
 use crate::striped::Striped;
 
@@ -27,12 +28,25 @@ const LOOSEST_BOUND: f64 = 2.0;
 const SMALL_SHARE: f64 = 0.25;
 const LARGEST_FACTOR: f64 = (1 << 20) as f64;
 
-/// A result that needs a level of its own is usually made this many times as large as other steps, so that the noise of
-/// its last rescaling and rotations counts for that much less.
-pub(crate) const RESULT_GAIN: f64 = 16.0;
+/// The gain of [`Gain::Usual`], and the most of [`Gain::Full`].
+const USUAL_GAIN: f64 = 16.0;
+const LARGEST_GAIN: f64 = (1 << 24) as f64;
+
+/// A step may keep a scale that leaves some of its elements this many times smaller than the others.
+const MOST_IMBALANCE: f64 = 4.0;
 
 /// Factors and offsets this near to 1 and 0 are rounding errors.
 const ROUNDING: f64 = 1e-12;
+
+/// How many times as large as other steps a result is made, if it needs a step of its own. The noise of its last rescaling
+/// and rotations, and the rounding of its weights, count for that much less.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Gain {
+    None,
+    Usual,
+    /// A long sum is not squeezed at all. Its result may then have to leave at a higher level.
+    Full,
+}
 
 /// The steps, and how their values stand for the primitives'.
 pub(crate) struct Lowering {
@@ -50,25 +64,45 @@ pub(crate) struct Lowering {
 pub(crate) struct Meaning {
     pub node: NodeId,
     pub scale: f64,
+    /// Whether some accepted input might take it beyond its bound, or beyond the interval of a polynomial that reads it.
+    pub may_leave_range: bool,
 }
 
-/// A sign, with how near zero its argument may leave it undecided.
+/// The steps of a comparison, or of its first part.
 pub(crate) struct Sign {
-    pub argument: NodeId,
+    pub node: NodeId,
+    pub argument: LoweredId,
+    /// What `[-1, 1]` stands for in each element of the argument, and how many halves of the gap 1 is.
+    pub intervals: Striped<Interval>,
+    pub reach: f64,
     pub step: LoweredId,
-    pub gap: f64,
+    /// Whether the gap's ends are at 1 and -1 halves from the argument's zero. Otherwise a tie is at that zero.
+    pub rises_at_zero: bool,
+    /// The worst error of that step outside the gap.
+    pub error: f64,
 }
 
 impl Lowering {
+    pub fn sign(&self, comparison: NodeId) -> &Sign {
+        self.signs.iter().find(|sign| sign.node == comparison).expect("every live comparison has one")
+    }
+
     /// The index of the result that holds an output's node.
     pub fn result_of(&self, output: NodeId) -> usize {
         self.results.iter().position(|&(node, _)| node == output).expect("every output has a result")
     }
 }
 
-/// `forms` has the approximation for each live function. `gain` is [`RESULT_GAIN`] or 1.
-pub(crate) fn lower(primitives: &Primitives, ranges: &Ranges, forms: &HashMap<NodeId, Form>, gain: f64) -> Lowering {
-    let lowered = Lowered { steps: Vec::new(), results: Vec::new() };
+/// `forms` has the approximation for each live function and comparison. `counts` says whether the server will count the
+/// values in the gaps.
+pub(crate) fn lower(
+    primitives: &Primitives,
+    ranges: &Ranges,
+    forms: &HashMap<NodeId, Form>,
+    gain: Gain,
+    counts: bool,
+) -> Lowering {
+    let lowered = Lowered { steps: Vec::new(), results: Vec::new(), counted: Vec::new() };
     let lowering =
         Lowering { lowered, meanings: Vec::new(), inputs: Vec::new(), results: Vec::new(), signs: Vec::new() };
     let pending = vec![None; primitives.nodes.len()];
@@ -91,6 +125,8 @@ pub(crate) fn lower(primitives: &Primitives, ranges: &Ranges, forms: &HashMap<No
         liveness.expiring(node.0).iter().for_each(|&expired| writer.pending[expired] = None);
     }
     results.into_iter().for_each(|node| writer.result(node));
+    let counted = writer.lowering.signs.iter().filter(|sign| counts && ranges.gap(sign.node).is_counted());
+    writer.lowering.lowered.counted = counted.map(|sign| sign.step).collect();
     writer.lowering
 }
 
@@ -109,7 +145,7 @@ fn readers(primitives: &Primitives, results: &[NodeId]) -> Vec<usize> {
 struct Writer<'a> {
     primitives: &'a Primitives,
     ranges: &'a Ranges,
-    gain: f64,
+    gain: Gain,
     lowering: Lowering,
     /// The levels behind each step, as far as can be told before packing.
     depths: Vec<usize>,
@@ -130,7 +166,11 @@ impl Writer<'_> {
             Tensor { shape: self.primitives[node].shape.clone(), bound, name: self.primitives[node].describe().into() };
         self.depths
             .push(kind.needs().iter().map(|&(operand, levels)| self.depths[operand.0] + levels).max().unwrap_or(0));
-        self.lowering.meanings.push(Meaning { node, scale: scale.magnitude() });
+        self.lowering.meanings.push(Meaning {
+            node,
+            scale: scale.magnitude(),
+            may_leave_range: !self.ranges.is_proven(node),
+        });
         self.lowering.lowered.steps.push(LoweredStep { kind, tensor });
         LoweredId(self.depths.len() - 1)
     }
@@ -148,7 +188,7 @@ impl Writer<'_> {
     }
 
     fn input(&mut self, index: usize) {
-        let scaling = Scaling::by_channel(&self.ranges.inputs[index]);
+        let scaling = Scaling::new(&classes(&self.ranges.inputs[index]));
         let step = self.push(NodeId(index), Kind::Input(index), 1.0, &scaling.scale);
         self.pending[index] = Some(self.scaled(step, scaling.scale.clone(), scaling.offset.clone()));
         self.lowering.inputs.push(scaling);
@@ -159,7 +199,7 @@ impl Writer<'_> {
         let offset = range.useful_offset();
         let mut value = self.value(node).clone();
         value.offset = value.offset.map(|own| own - offset);
-        let (step, scale) = self.fit(node, &value, range.radius_about(offset), Reader::Client);
+        let (step, scale) = self.fit(node, &value, &Striped::uniform(range.radius_about(offset)), Reader::Client);
         self.lowering.lowered.results.push(step);
         self.lowering.results.push((node, Scaling { scale, offset: Striped::uniform(offset) }));
     }
@@ -175,7 +215,9 @@ impl Writer<'_> {
             }
             Primitive::Affine { terms, offset } => self.affine(terms, offset),
             Primitive::Product(a, b) => self.product(node, [*a, *b]),
-            Primitive::Apply { input, .. } => self.function(Call { node, input: *input }, &forms[&node]),
+            Primitive::Apply { input, .. } | Primitive::Compare(input, _) => {
+                self.function(Call { node, input: *input }, &forms[&node])
+            }
         }
     }
 
@@ -195,7 +237,11 @@ impl Writer<'_> {
     fn product(&mut self, node: NodeId, operands: [NodeId; 2]) -> Pending {
         let [(a, scale_a), (b, scale_b)] = operands.map(|operand| self.store(operand));
         let scale = scale_a.times(&scale_b);
-        let bound = self.ranges.of(node).magnitude() / scale.magnitude();
+        let bounds = self.ranges.classes(node).zip(&scale, |class, scale| class.magnitude() / scale.abs());
+        let of_operands = [a, b].map(|operand| self.lowering.lowered.steps[operand.0].tensor.bound);
+        // The class of a product may be far larger than what some of its elements can reach.
+        let most = if scale.as_uniform().is_some() { f64::INFINITY } else { of_operands[0] * of_operands[1] };
+        let bound = bounds.magnitude().min(most);
         let factor = enlargement(bound);
         let scale = scale.map(|scale| scale / factor);
         let step = self.push(node, Kind::Multiply { factor: factor as i64, operands: [a, b] }, bound * factor, &scale);
@@ -205,25 +251,43 @@ impl Writer<'_> {
     /// Makes a node a step, and returns the step with the scale that gives the node back.
     fn store(&mut self, node: NodeId) -> (LoweredId, Striped<f64>) {
         let value = self.value(node).clone();
-        let (step, scale) = self.fit(node, &value, self.ranges.of(node).magnitude(), Reader::Steps);
+        let (step, scale) = self.fit(node, &value, &self.ranges.classes(node).map(Interval::magnitude), Reader::Steps);
         self.pending[node.0] = Some(self.scaled(step, scale.clone(), Striped::zero()));
         (step, scale)
     }
 
-    /// Makes a step of a value of at most `magnitude`. Where the deepest term only moves elements, the scale is chosen
-    /// to give it a whole coefficient, so that the step can follow it without a level.
-    fn fit(&mut self, node: NodeId, value: &Pending, magnitude: f64, reader: Reader) -> (LoweredId, Striped<f64>) {
+    /// Makes a step of a value whose elements are at most of these sizes. Where the deepest term only moves elements, the
+    /// scale is chosen to give it a whole coefficient, so that the step can follow it without a level.
+    fn fit(
+        &mut self,
+        node: NodeId,
+        value: &Pending,
+        sizes: &Striped<f64>,
+        reader: Reader,
+    ) -> (LoweredId, Striped<f64>) {
+        let bound = |scale: &Striped<f64>| sizes.zip(scale, |size, scale| size / scale).magnitude();
         let deepest = value.terms.iter().max_by_key(|(source, _)| self.depths[source.0]).map(|(_, map)| map);
-        let own = deepest.filter(|map| map.as_view().is_some() && suits(&map.scale, magnitude, reader));
+        let own = deepest.filter(|map| map.as_view().is_some() && suits(&map.scale, sizes, reader));
         let scale = match own.map(|map| &map.scale) {
-            Some(scale) if magnitude > SMALL_SHARE * scale.magnitude() => scale.clone(),
-            Some(scale) => scale.map(|scale| scale / enlargement(magnitude / scale.abs())),
-            None if magnitude <= SMALLEST_SCALE => Striped::one(),
-            None if reader == Reader::Client => Striped::uniform(magnitude / self.gain),
-            None => Striped::uniform(magnitude),
+            Some(scale) if bound(scale) > SMALL_SHARE => scale.clone(),
+            Some(scale) => scale.times(&Striped::uniform(enlargement(bound(scale)).recip())),
+            None if sizes.magnitude() <= SMALLEST_SCALE => Striped::one(),
+            None if reader == Reader::Client => Striped::uniform(self.result_scale(value, sizes.magnitude())),
+            None => sizes.map(|size| size.max(SMALLEST_SCALE)),
         };
-        let step = self.linear(node, value.normalised(&scale, &Striped::zero()), magnitude / scale.magnitude(), &scale);
+        let step = self.linear(node, value.normalised(&scale, &Striped::zero()), bound(&scale), &scale);
         (step, scale)
+    }
+
+    fn result_scale(&self, value: &Pending, size: f64) -> f64 {
+        match self.gain {
+            Gain::None => size,
+            Gain::Usual => size / USUAL_GAIN,
+            Gain::Full => {
+                let largest_weight = value.terms.iter().map(|(_, map)| map.largest_entry()).fold(0.0, f64::max);
+                largest_weight.clamp(size / LARGEST_GAIN, size / USUAL_GAIN)
+            }
+        }
     }
 
     /// The step with this value, which may be one that exists already.
@@ -239,12 +303,15 @@ impl Writer<'_> {
     }
 }
 
-/// Whether a scale has one size for all elements, and is near enough to the size of a value.
-fn suits(scale: &Striped<f64>, magnitude: f64, reader: Reader) -> bool {
-    let size = scale.magnitude();
-    let is_even =
-        scale.as_uniform().is_some() || (reader == Reader::Steps && scale.map(f64::abs).as_uniform().is_some());
-    is_even && size > SMALLEST_SCALE && magnitude <= LOOSEST_BOUND * size && magnitude * LARGEST_FACTOR >= size
+/// Whether a scale follows the sizes of a value's elements, and is near enough to them.
+fn suits(scale: &Striped<f64>, sizes: &Striped<f64>, reader: Reader) -> bool {
+    let bounds = Interval::of(sizes.zip(scale, |size, scale| size / scale.abs()).values().iter().copied());
+    let is_even = match reader {
+        Reader::Client => scale.as_uniform().is_some(),
+        Reader::Steps if sizes.as_uniform().is_some() => bounds.radius() == 0.0,
+        Reader::Steps => bounds.high <= MOST_IMBALANCE * bounds.low,
+    };
+    is_even && scale.magnitude() > SMALLEST_SCALE && bounds.high <= LOOSEST_BOUND && bounds.high * LARGEST_FACTOR >= 1.0
 }
 
 /// The whole factor that brings values of at most `bound` nearest to 1.

@@ -14,6 +14,9 @@ const LARGEST_TABLE: usize = 1 << 22;
 /// The most multiplications spent on merging two maps.
 const MERGE_WORK: usize = 1 << 26;
 
+/// Unless a merged matrix has few places, no more than this many products are expected to add up in one of them.
+const MOST_OVERLAP: usize = 4;
+
 /// A view may repeat the rows of a matrix until it has this many entries.
 const REPEATED_ENTRIES: usize = 1 << 20;
 
@@ -68,11 +71,13 @@ impl Map {
 
     fn small_product(&self, inner: &Self) -> Option<Self> {
         let entries_in_a_row = inner.entry_count().div_ceil(inner.rows());
-        if self.entry_count() > LARGEST_TABLE || self.entry_count().saturating_mul(entries_in_a_row) > MERGE_WORK {
+        let apart = self.entry_count() + inner.entry_count();
+        let is_narrow = self.rows().saturating_mul(inner.columns()) <= LARGEST_TABLE;
+        let most_work = if is_narrow { MERGE_WORK } else { (MOST_OVERLAP * apart.max(SMALL_MAP)).min(MERGE_WORK) };
+        if self.entry_count() > LARGEST_TABLE || self.entry_count().saturating_mul(entries_in_a_row) > most_work {
             return None;
         }
         let product = self.product(inner);
-        let apart = self.entry_count() + inner.entry_count();
         (product.entry_count() <= apart.clamp(SMALL_MAP, LARGEST_TABLE)).then_some(product)
     }
 

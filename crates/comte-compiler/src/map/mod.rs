@@ -11,12 +11,12 @@ mod strand;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use comte_graph::{Convolution, Extent, View};
+use comte_graph::{Convolution, Extent, Interval, View};
 
 pub(crate) use self::entries::Entries;
 pub(crate) use self::sparse::Sparse;
 pub(crate) use self::strand::{Link, Strand};
-use crate::batch::{Batch, add_to};
+use crate::batch::{Batch, add_elements};
 use crate::striped::Striped;
 
 /// A matrix, and then a factor for each of its rows.
@@ -77,12 +77,9 @@ impl Kernel {
     fn apply(&self, x: &[f64], lanes: usize) -> Batch {
         match *self {
             Self::Convolution(ref convolution) => convolution.apply(x, lanes),
-            Self::Sum { length, .. } if lanes == 1 => x.chunks(length).map(|row| row.iter().sum()).collect(),
             Self::Sum { rows, length } => {
                 let mut sums = vec![0.0; rows * lanes];
-                for (sum, row) in sums.chunks_mut(lanes).zip(x.chunks(length * lanes)) {
-                    row.chunks(lanes).for_each(|element| add_to(sum, element));
-                }
+                sums.chunks_mut(lanes).zip(x.chunks(length * lanes)).for_each(|(sum, row)| add_elements(sum, row));
                 sums
             }
         }
@@ -134,6 +131,19 @@ impl Map {
             Matrix::Layer(layer) => layer.after.size() * layer.kernel.taps(),
             Matrix::Sparse(sparse) => sparse.entry_count(),
         }
+    }
+
+    /// The size of its largest entry, or somewhat more.
+    pub fn largest_entry(&self) -> f64 {
+        let largest = |weights: &[f64]| Interval::of(weights.iter().copied().chain([0.0])).magnitude();
+        let unscaled = match &self.matrix {
+            Matrix::View(_) => 1.0,
+            Matrix::Sparse(sparse) => largest(&sparse.weights),
+            Matrix::Layer(layer) => {
+                layer.input_scale.magnitude() * self.as_convolution().map_or(1.0, |own| largest(&own.weights))
+            }
+        };
+        unscaled * self.scale.magnitude()
     }
 
     pub fn as_view(&self) -> Option<&View> {

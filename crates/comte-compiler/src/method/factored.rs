@@ -5,7 +5,7 @@
 //! A block is one bundle from each strand, and its diagonals are the sums of their shifts.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use super::diagonal::{Diagonals, block_diagonals};
@@ -237,7 +237,11 @@ struct Found {
 impl Found {
     fn add(&mut self, key: Key, repeats: bool) {
         if !repeats || self.repeating.insert(key) {
-            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
+            // One write is several times quicker than one for each field.
+            let Key { shift, slot, input_slot, weight, output, input } = key;
+            let mut hasher = DefaultHasher::new();
+            hasher.write([shift, slot, input_slot, weight, output, input].map(u32::to_le_bytes).as_flattened());
+            let hash = hasher.finish();
             self.fingerprint = self.fingerprint.wrapping_add(hash);
         }
     }

@@ -26,7 +26,9 @@ const LARGEST_STRIDED_TABLE: usize = 1 << 26;
 /// The maps that the table method may be given where no other method applies.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tables {
-    /// Those with up to [`LARGEST_TABLE`] entries, views, and maps without strands.
+    /// Those with up to [`LARGEST_TABLE`] entries.
+    Small,
+    /// Also views, and maps without strands.
     Affordable,
     Any,
 }
@@ -74,8 +76,14 @@ impl Source<'_> {
         self.map.entry_count() <= if is_strided && !self.has_canvas { LARGEST_STRIDED_TABLE } else { LARGEST_TABLE }
     }
 
-    fn has_affordable_table(&self) -> bool {
-        self.has_few_entries() || self.map.strands().is_none() || self.map.as_view().is_some()
+    fn may_have_a_table(&self, tables: Tables) -> bool {
+        match tables {
+            Tables::Small => self.has_few_entries(),
+            Tables::Affordable => {
+                self.has_few_entries() || self.map.strands().is_none() || self.map.as_view().is_some()
+            }
+            Tables::Any => true,
+        }
     }
 
     /// Whether it mixes elements by a table and keeps their number. A listed layout would save it little, and would
@@ -112,7 +120,7 @@ pub(super) fn choose(
     }
     let mut options: Vec<Vec<Vec<Route>>> = layouts.iter().map(|layout| structured(sources, layout)).collect();
     let best = cheapest(sources, &layouts, &options, weighing);
-    let is_possible = tables == Tables::Any || sources.iter().all(Source::has_affordable_table);
+    let is_possible = sources.iter().all(|source| source.may_have_a_table(tables));
     if !is_possible || best.as_ref().is_some_and(|best| !is_worth_a_table(sources, best, is_free, weighing)) {
         return best;
     }

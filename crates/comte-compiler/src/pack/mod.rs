@@ -66,7 +66,8 @@ pub(crate) fn pack(lowered: &Lowered, slots: usize, memory: Memory) -> Packed {
         entries: entries.collect(),
         least_cost: Mutex::new(f64::INFINITY),
     };
-    let best = packer.best(&styles, Tables::Affordable).or_else(|| packer.best(&styles, Tables::Any));
+    let best =
+        [Tables::Small, Tables::Affordable, Tables::Any].into_iter().find_map(|tables| packer.best(&styles, tables));
     packer.finish(best.expect("the table method takes any map"))
 }
 
@@ -171,7 +172,7 @@ impl Packer<'_> {
                 }
             }
         });
-        let mut packed = Packed { steps: Vec::new(), results: Vec::new(), layouts: Vec::new() };
+        let mut packed = Packed { steps: Vec::new(), results: Vec::new(), counted: Vec::new(), layouts: Vec::new() };
         let mut names: Vec<PackedId> = Vec::new();
         for (index, routes) in routes.into_iter().enumerate() {
             let spills = routes.iter().any(|route| route.spills);
@@ -183,6 +184,7 @@ impl Packer<'_> {
             names.push(if spills { self.push(&mut packed, Kind::Mask(step), LoweredId(index), layout) } else { step });
         }
         packed.results = self.lowered.results.iter().map(|result| names[result.0]).collect();
+        packed.counted = self.lowered.counted.iter().map(|sign| names[sign.0]).collect();
         packed
     }
 

@@ -1,14 +1,13 @@
 //! What an input must be, and how the client checks and normalises it.
 
 use comte_graph::shape::coordinates;
-use comte_graph::{Array, Error, Figure, Graph, Interval, Result, check_count, check_shape, invalid};
+use comte_graph::{Array, Domain, Error, Figure, Graph, Interval, Result, check_count, check_shape, invalid};
 use zeroize::Zeroizing;
 
+use crate::analysis::bounds_from_samples;
+use crate::grid::{Grid, Grids};
 use crate::options::Options;
 use crate::striped::Striped;
-
-/// The share of their width by which bounds taken from samples are widened on each side.
-const INPUT_MARGIN: f64 = 0.25;
 
 /// One input.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +16,12 @@ pub struct InputSpec {
     pub name: String,
     /// Its shape.
     pub shape: Vec<usize>,
-    pub(crate) bounds: Interval,
+    pub(crate) low: Striped<f64>,
+    pub(crate) high: Striped<f64>,
+    /// What each element must be a multiple of, or 0.
+    pub(crate) step: Striped<f64>,
+    /// The same, where any other value only gets a warning.
+    pub(crate) likely_step: Striped<f64>,
     pub(crate) clip: bool,
     /// The model sees `factor x + offset`.
     pub(crate) factor: Striped<f64>,
@@ -34,44 +38,70 @@ impl InputSpec {
                 "calibration sample {index} has {given} arrays; give one for each of the {count} inputs"
             ));
         }
+        let names: Vec<&String> = graph.inputs().iter().map(|input| &input.name).collect();
+        if let Some((name, _)) = options.domains.iter().find(|(name, _)| !names.contains(&name)) {
+            return Err(invalid!("a domain is given for {name:?}, and the inputs are {names:?}; name one of them"));
+        }
         (0..count).map(|index| Self::new(graph, index, options)).collect()
     }
 
     fn new(graph: &Graph, index: usize, options: &Options) -> Result<Self> {
         let input = &graph.inputs()[index];
+        let name = &input.name;
         let shape = graph.shape(input.value).to_vec();
         let (factor, offset) = match &options.normalisation {
             Some(normalisation) if index == 0 => normalisation.affine(&shape)?,
             _ => (Striped::one(), Striped::zero()),
         };
-        let bounds = match input.domain.hull().or(options.bounds) {
-            Some((low, high)) => Interval::new(low, high),
-            None if options.samples.is_empty() => {
-                let name = &input.name;
-                return Err(invalid!("input {name:?} has no range; declare its bounds or give calibration samples"));
-            }
-            None => {
-                let values = options.samples.iter().flat_map(|sample| sample[index].data()).copied();
-                let seen = Interval::of(values.filter(|value| value.is_finite()));
-                seen.widened(INPUT_MARGIN * if seen.radius() > 0.0 { 2.0 * seen.radius() } else { seen.magnitude() })
-            }
-        };
-        Ok(Self { name: input.name.clone(), shape, bounds, clip: options.clip, factor, offset })
+        let domain = input.domain.or(&options.domain_of(name));
+        domain.check(&shape).map_err(|error| error.within(&format!("input {name:?}")))?;
+        let [step, likely_step] = [&domain.step, &domain.likely_step]
+            .map(|steps| steps.as_ref().map_or_else(Striped::zero, |steps| Striped::broadcast(steps, &shape)));
+        let bounds = bounds(name, &shape, &domain, options.samples.iter().map(|sample| &sample[index]))?;
+        let bounds = bounds.zip(&step, outermost_multiples);
+        if bounds.values().iter().any(|bounds| bounds.low > bounds.high) {
+            return Err(invalid!("input {name:?} has no multiple of its step within its bounds; change one of them"));
+        }
+        Ok(Self {
+            name: name.clone(),
+            shape,
+            low: bounds.map(|bounds| bounds.low),
+            high: bounds.map(|bounds| bounds.high),
+            likely_step: likely_step.zip(&step, |likely, declared| if declared > 0.0 { 0.0 } else { likely }),
+            step,
+            clip: options.clip,
+            factor,
+            offset,
+        })
     }
 
-    /// The least and the greatest value accepted, before normalisation.
+    /// The least and the greatest value accepted of any element, before normalisation.
     pub fn bounds(&self) -> (f64, f64) {
-        (self.bounds.low, self.bounds.high)
+        let hull = Interval::of(self.low.values().iter().chain(self.high.values()).copied());
+        (hull.low, hull.high)
     }
 
     pub(crate) fn size(&self) -> usize {
         self.shape.iter().product()
     }
 
+    pub(crate) fn has_a_step(&self) -> bool {
+        self.step.as_uniform() != Some(0.0)
+    }
+
     /// The bounds of each element after normalisation.
     pub(crate) fn ranges(&self) -> Striped<Interval> {
-        let ends = [self.bounds.low, self.bounds.high];
-        self.factor.zip(&self.offset, |factor, offset| Interval::of(ends.map(|x| factor * x + offset)))
+        let [low, high] = [&self.low, &self.high].map(|end| end.times(&self.factor).plus(&self.offset));
+        low.zip(&high, |low, high| Interval::of([low, high]))
+    }
+
+    /// The grid of each element after normalisation.
+    pub(crate) fn grids(&self) -> Grids {
+        let given = self.step.zip(&self.likely_step, |step, likely| {
+            Some(Grid { step: step.max(likely), origin: 0.0, is_certain: step > 0.0 }).filter(|grid| grid.step > 0.0)
+        });
+        let scaled = given.zip(&self.factor, |grid, factor| Some(grid?.scaled(factor)));
+        scaled.zip(&self.offset, |grid, offset| grid?.plus(Grid::constant(offset)))
     }
 
     /// Checks and normalises one array for each input.
@@ -82,25 +112,112 @@ impl InputSpec {
 
     fn normalise(&self, array: &Array) -> Result<Zeroizing<Vec<f64>>> {
         check_shape(&self.name, &self.shape, array)?;
-        let Interval { low, high } = self.bounds;
-        let refused = array.data().iter().position(|x| !(x.is_finite() && (self.clip || (low..=high).contains(x))));
-        if let Some(element) = refused {
-            return Err(self.refusal(array.data()[element], &coordinates(array.shape(), element)));
+        let mut values = Zeroizing::new(array.data().to_vec());
+        for (element, value) in values.iter_mut().enumerate() {
+            *value = self.accepted(element, *value).ok_or_else(|| self.refusal(array, element))?;
         }
-        let mut values = Zeroizing::new(array.data().iter().map(|x| x.max(low).min(high)).collect::<Vec<_>>());
         self.factor.multiply(&mut values, 1);
         self.offset.add_to(&mut values, 1);
         Ok(values)
     }
 
-    fn refusal(&self, value: f64, at: &[usize]) -> Error {
-        let Self { name, bounds, .. } = self;
+    /// What is encrypted for an element's value, unless that is refused.
+    fn accepted(&self, element: usize, value: f64) -> Option<f64> {
+        let value = multiple(value, self.step.at(element)).filter(|value| value.is_finite())?;
+        let clipped = value.max(self.low.at(element)).min(self.high.at(element));
+        (self.clip || clipped == value).then_some(clipped)
+    }
+
+    fn refusal(&self, array: &Array, element: usize) -> Error {
+        let value = array.data()[element];
+        let step = self.step.at(element);
+        let name = &self.name;
+        let at = coordinates(array.shape(), element);
         if !value.is_finite() {
             return invalid!("input {name:?} holds {value} at {at:?}; only finite numbers can be encrypted");
         }
+        if multiple(value, step).is_none() {
+            return Error::Range(format!(
+                "input {name:?} holds {value} at {at:?}, which is not a multiple of its step {step}; round it, or \
+                 compile with a smaller step"
+            ));
+        }
+        let bounds = Interval { low: self.low.at(element), high: self.high.at(element) };
         Error::Range(format!(
             "input {name:?} holds {} at {at:?}, outside its bounds {bounds}; compile with wider bounds, or with clipping",
             Figure(value)
         ))
+    }
+
+    /// What to tell someone who encrypts an array that has been accepted, if anything.
+    pub fn warning(&self, array: &Array) -> Option<String> {
+        if self.likely_step.as_uniform() == Some(0.0) {
+            return None;
+        }
+        let mut values = array.data().iter().enumerate();
+        let (element, value) =
+            values.find(|&(element, &value)| multiple(value, self.likely_step.at(element)).is_none())?;
+        Some(format!(
+            "input {:?} holds {value} at {:?}, and the program expects multiples of {} there, so a comparison may be \
+             wrong; round it, or calibrate with floating-point numbers",
+            self.name,
+            coordinates(array.shape(), element),
+            self.likely_step.at(element)
+        ))
+    }
+}
+
+fn bounds<'a>(
+    name: &str,
+    shape: &[usize],
+    domain: &Domain,
+    samples: impl Iterator<Item = &'a Array>,
+) -> Result<Striped<Interval>> {
+    if let Some([low, high]) = &domain.bounds {
+        return Ok(Striped::broadcast(low, shape).zip(&Striped::broadcast(high, shape), Interval::new));
+    }
+    let checked = samples.enumerate().map(|(index, sample)| {
+        check_shape(name, shape, sample).map_err(|error| error.within(&format!("calibration sample {index}")))?;
+        Ok(sample.data())
+    });
+    let samples = checked.collect::<Result<Vec<&[f64]>>>()?;
+    if samples.is_empty() {
+        return Err(invalid!("input {name:?} has no range; declare its bounds or give calibration samples"));
+    }
+    Ok(bounds_from_samples(shape, &samples))
+}
+
+/// The multiple of a step that a value stands for, as a 64-bit or a 32-bit float. A step of 0 allows any value.
+fn multiple(value: f64, step: f64) -> Option<f64> {
+    if step == 0.0 {
+        return Some(value);
+    }
+    let grid = Grid { step, ..Grid::WHOLE };
+    grid.point(value).or_else(|| Some(grid.nearest(value)).filter(|&point| f64::from(point as f32) == value))
+}
+
+/// The least and the greatest multiple of a step within some bounds.
+fn outermost_multiples(Interval { low, high }: Interval, step: f64) -> Interval {
+    let grid = Grid { step, ..Grid::WHOLE };
+    Interval {
+        low: multiple(low, step).unwrap_or_else(|| grid.nearest(low + step / 2.0)),
+        high: multiple(high, step).unwrap_or_else(|| grid.nearest(high - step / 2.0)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cents_are_accepted_as_either_kind_of_float() {
+        let values = [0.1 + 0.2, f64::from(1234.57_f32), 0.305];
+        assert_eq!(values.map(|value| multiple(value, 0.01)), [Some(0.3), Some(1234.57), None]);
+    }
+
+    #[test]
+    fn bounds_shrink_to_their_grid() {
+        assert_eq!(outermost_multiples(Interval::new(-0.25, 3.75), 1.0), Interval::new(0.0, 3.0));
+        assert_eq!(outermost_multiples(Interval::new(0.07, 0.3), 0.01), Interval::new(0.07, 0.3));
     }
 }

@@ -53,16 +53,20 @@ impl ClientSpec {
 
     /// The label of an input whose ciphertexts start at `first`.
     pub fn input_label(&self, index: usize, first: usize) -> Label {
-        let InputSpec { name, factor, offset, .. } = &self.inputs[index];
+        let InputSpec { name, factor, offset, step, low: lows, high: highs, .. } = &self.inputs[index];
+        // The label's range says nothing of a grid, or of bounds that differ between elements.
+        let rules = [lows, highs].into_iter().filter(|ends| ends.as_uniform().is_none());
+        let rules = rules.chain(self.inputs[index].has_a_step().then_some(step));
+        let lists: Vec<&Striped<f64>> = [factor, offset].into_iter().chain(rules).collect();
         let (low, high) = self.inputs[index].bounds();
-        self.arguments[index].label(name, first, [factor, offset], Interval { low, high })
+        self.arguments[index].label(name, first, &lists, Interval { low, high })
     }
 }
 
 impl Encoding {
-    /// `normalisation` is the factor and the offset that come before its own scaling.
-    pub(super) fn label(&self, name: &str, first: usize, normalisation: [&Striped<f64>; 2], range: Interval) -> Label {
-        let lists = normalisation.into_iter().chain([&self.scaling.scale, &self.scaling.offset]);
+    /// `normalisation` has the numbers that a value meets before its own scaling.
+    pub(super) fn label(&self, name: &str, first: usize, normalisation: &[&Striped<f64>], range: Interval) -> Label {
+        let lists = normalisation.iter().copied().chain([&self.scaling.scale, &self.scaling.offset]);
         let shape = [self.shape.len()].into_iter().chain(self.shape.iter().copied());
         Label {
             name: name.into(),

@@ -5,6 +5,31 @@ use std::fmt;
 use comte_graph::Figure;
 use comte_math::Bytes;
 
+/// The comparisons that a report shows. It only counts the others.
+const SHOWN_GAPS: usize = 3;
+
+/// The differences that a comparison leaves undecided, in the units of its operands. They are 0 if it is exact.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GapWidth {
+    /// The comparison, as messages call it.
+    pub name: String,
+    /// Of the elements that it decides best.
+    pub narrowest: f64,
+    /// Of those that it decides worst.
+    pub widest: f64,
+}
+
+impl fmt::Display for GapWidth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [narrowest, widest] = [self.narrowest, self.widest].map(|width| Figure::rough(width).to_string());
+        match &self.name {
+            name if self.widest == 0.0 => write!(f, "{name} is exact"),
+            name if narrowest == widest => write!(f, "{name} cannot decide differences under {widest}"),
+            name => write!(f, "{name} cannot decide differences under {narrowest} to {widest}, by column"),
+        }
+    }
+}
+
 /// A program's figures.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
@@ -34,6 +59,10 @@ pub struct Report {
     pub cpu_seconds: f64,
     /// For each output, the absolute error that it should stay within.
     pub errors: Vec<f64>,
+    /// For each comparison, in order.
+    pub gaps: Vec<GapWidth>,
+    /// Why the program may not be what its author wants.
+    pub warnings: Vec<String>,
     /// For each step, its share of the variance of the outputs' error. Empty if that is not known.
     pub(crate) error_shares: Vec<f64>,
 }
@@ -61,7 +90,12 @@ impl Report {
         writeln!(f, "memory      about {} on the server", Bytes(self.memory_bytes))?;
         let [gpu, cpu] = [self.gpu_seconds, self.cpu_seconds].map(RoughTime);
         writeln!(f, "time        {gpu} on an H100, {cpu} on one CPU core")?;
-        write!(f, "error       expected within {}", Figure::rough(self.error()))
+        write!(f, "error       expected within {}", Figure::rough(self.error()))?;
+        self.gaps.iter().take(SHOWN_GAPS).try_for_each(|gap| write!(f, "\ngap         {gap}"))?;
+        match self.gaps.len().saturating_sub(SHOWN_GAPS) {
+            0 => Ok(()),
+            more => write!(f, "\ngap         and {more} more"),
+        }
     }
 }
 

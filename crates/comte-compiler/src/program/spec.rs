@@ -10,7 +10,8 @@ use comte_ckks::{Complex, Level, Slots};
 use comte_graph::{Array, Error, Finish, Result, invalid};
 use zeroize::Zeroizing;
 
-use super::InputSpec;
+use super::{Alarm, InputSpec};
+use crate::grid::Grid;
 use crate::layout::Layout;
 use crate::scaling::{OVERFLOW, Scaling};
 
@@ -41,6 +42,16 @@ pub(crate) struct Encoding {
     pub level: Level,
     /// What its slots stay within.
     pub bound: f64,
+    /// The grid that a result is rounded to, if its error is below half a step.
+    pub grid: Option<Grid>,
+}
+
+/// One array for each output, with the reasons to doubt them.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Answer {
+    pub outputs: Vec<Array>,
+    pub warnings: Vec<String>,
 }
 
 /// Steps that the client takes before it encrypts, as they are stored.
@@ -70,6 +81,8 @@ pub struct ClientSpec {
     pub(crate) arguments: Vec<Encoding>,
     /// Each has one scale for all of its elements: the client learns it, so it must not vary with the weights.
     pub(crate) results: Vec<Encoding>,
+    /// Their ciphertexts follow those of the results.
+    pub(crate) alarms: Vec<Alarm>,
 }
 
 impl Encoding {
@@ -92,24 +105,29 @@ impl ClientSpec {
 
     /// The level of each ciphertext that goes to the server, and of each that comes back.
     pub fn ciphertext_levels(&self) -> [Vec<Level>; 2] {
-        [&self.arguments, &self.results].map(|tensors| for_each_ciphertext(tensors, |tensor| tensor.level))
+        let [arguments, mut results] =
+            [&self.arguments, &self.results].map(|tensors| for_each_ciphertext(tensors, |tensor| tensor.level));
+        results.extend(self.alarms.iter().map(|_| Level::BASE));
+        [arguments, results]
     }
 
-    /// For each ciphertext that the server returns: what 1 in a slot stands for, and what its slots stay within.
+    /// For each ciphertext of the results: what 1 in a slot stands for, and what its slots stay within.
     pub fn result_scales(&self) -> Vec<(f64, f64)> {
         for_each_ciphertext(&self.results, |result| (result.scaling.scale.magnitude(), result.bound))
     }
 
     /// The period of each ciphertext that the server returns.
     pub fn result_periods(&self) -> Vec<Slots> {
-        for_each_ciphertext(&self.results, |result| Slots::from_log(result.layout.period.ilog2()))
+        let results = for_each_ciphertext(&self.results, |result| result.layout.period);
+        let periods = results.into_iter().chain(self.alarms.iter().map(|alarm| alarm.period));
+        periods.map(|period| Slots::from_log(period.ilog2())).collect()
     }
 
     /// The outputs, from one period of each ciphertext that the server returned.
     ///
     /// A polynomial that leaves its interval grows so fast that it swamps every slot of its ciphertext, in both parts.
     /// So a slot far beyond its bound, or with a large imaginary part, shows an overflow.
-    pub fn decode(&self, ciphertexts: &[Vec<Complex>]) -> Result<Vec<Array>> {
+    pub fn decode(&self, ciphertexts: &[Vec<Complex>]) -> Result<Answer> {
         let periods = self.result_periods();
         if !ciphertexts.iter().map(Vec::len).eq(periods.iter().map(|period| period.count())) {
             return Err(invalid!("these ciphertexts are not this program's results; decrypt what its server returned"));
@@ -128,17 +146,29 @@ impl ClientSpec {
             let elements = positions.iter().map(|&at| own[at as usize / layout.period][at as usize % layout.period].re);
             results.push(Zeroizing::new(elements.collect::<Vec<f64>>()));
         }
-        self.finish(&mut results)
+        let alarms = self.alarms.iter().zip(rest);
+        if alarms.clone().any(|(alarm, slots)| alarm.shows_overflow(slots)) {
+            return Err(overflow("the computation"));
+        }
+        let warning = alarms.filter_map(|(alarm, slots)| alarm.warning(slots)).next();
+        self.finish(&mut results, warning)
     }
 
-    /// The outputs, from the elements of each result as they lie in slots.
-    pub(crate) fn finish(&self, results: &mut [impl AsMut<[f64]>]) -> Result<Vec<Array>> {
+    /// The outputs, from the elements of each result as they lie in slots. After a warning of undecided values nothing is
+    /// rounded, so that those show.
+    pub(crate) fn finish(&self, results: &mut [impl AsMut<[f64]>], undecided: Option<String>) -> Result<Answer> {
         let mut arrays = Vec::new();
-        for (values, Encoding { shape, scaling, .. }) in results.iter_mut().zip(&self.results) {
-            scaling.to_values(values.as_mut(), 1);
-            arrays.push(Array::new(shape, &*values.as_mut())?);
+        for (values, Encoding { shape, scaling, grid, .. }) in results.iter_mut().zip(&self.results) {
+            let values = values.as_mut();
+            scaling.to_values(values, 1);
+            if let Some(grid) = grid.filter(|_| undecided.is_none()) {
+                values.iter_mut().for_each(|value| *value = grid.nearest(*value));
+            }
+            arrays.push(Array::new(shape, &*values)?);
         }
-        self.outputs.iter().map(|output| Finish::apply_all(&output.finish, arrays[output.result].clone())).collect()
+        let outputs =
+            self.outputs.iter().map(|output| Finish::apply_all(&output.finish, arrays[output.result].clone()));
+        Ok(Answer { outputs: outputs.collect::<Result<_>>()?, warnings: Vec::from_iter(undecided) })
     }
 }
 
@@ -150,6 +180,6 @@ fn for_each_ciphertext<T: Clone>(tensors: &[Encoding], fact: impl Fn(&Encoding) 
 pub fn overflow(what: &str) -> Error {
     Error::Range(format!(
         "{what} has overflowed: a value left the range that it was compiled for; simulate this input to find the \
-         operation, then calibrate with samples like it"
+         operation, then add inputs like it to the calibration samples"
     ))
 }

@@ -5,9 +5,9 @@ mod noise;
 
 use std::f64::consts::TAU;
 
+use comte_graph::Figure;
 use comte_graph::liveness::Liveness;
 use comte_graph::shape::coordinates;
-use comte_graph::{Error, Figure};
 
 use self::noise::Draws;
 pub(crate) use self::noise::{Noise, Source};
@@ -16,7 +16,7 @@ use crate::scaling::OVERFLOW;
 use crate::stage::{Id, Kind, Lowered, LoweredId, Polynomial, Scheduled, SplitRoute, StepId, Tensor};
 
 /// How many times its bound a bootstrap's result may be before the sine has bent it too far.
-const BOOTSTRAP_LIMIT: f64 = 1.25;
+pub(crate) const BOOTSTRAP_LIMIT: f64 = 1.25;
 
 /// Polynomials below this degree get no more room outside their interval than one of this degree.
 const LEAST_LIMITING_DEGREE: usize = 8;
@@ -31,7 +31,7 @@ pub(crate) struct Simulation<'a, I, R> {
 /// The results for a batch, and for each sample the first step that left its range.
 pub(crate) struct Outcome {
     pub results: Vec<Batch>,
-    pub failures: Vec<Option<Error>>,
+    pub failures: Vec<Option<String>>,
 }
 
 impl<'a> Simulation<'a, LoweredId, ()> {
@@ -57,7 +57,7 @@ impl<I: Id, R> Simulation<'_, I, R> {
         lanes: usize,
         seed: u64,
         input: impl Fn(usize) -> Batch,
-        amend: impl Fn(usize, &mut Batch),
+        mut amend: impl FnMut(usize, &mut Batch),
     ) -> Outcome {
         let operands = |index: usize| self.steps[index].0.operands().into_iter().map(Id::index).collect();
         let liveness = Liveness::new(self.steps.len(), operands, self.results.iter().map(|result| result.index()));
@@ -87,7 +87,7 @@ impl<I: Id, R> Simulation<'_, I, R> {
 /// The state of one batch.
 struct Run<'a> {
     values: Vec<Batch>,
-    failures: Vec<Option<Error>>,
+    failures: Vec<Option<String>>,
     draws: Draws,
     noise: &'a Noise,
     lanes: usize,
@@ -141,9 +141,7 @@ impl Run<'_> {
     }
 
     fn check_interval(&mut self, polynomial: &Polynomial, tensor: &Tensor, argument: &[f64]) {
-        // This far beyond the interval, the highest term has doubled.
-        let limit = 1.0 + (polynomial.degree().max(LEAST_LIMITING_DEGREE) as f64).powi(-2);
-        self.check(argument, limit, |element, value| {
+        self.check(argument, argument_limit(polynomial), |element, value| {
             let interval = polynomial.intervals[polynomial.channels.at(element) as usize];
             let value = Figure(interval.centre() + value * interval.radius());
             let at = coordinates(&tensor.shape, element);
@@ -171,12 +169,14 @@ impl Run<'_> {
         }
         for (lane, failure) in self.failures.iter_mut().enumerate().filter(|(_, failure)| failure.is_none()) {
             let beyond = sample(batch, self.lanes, lane).enumerate().find(|(_, x)| x.abs() > limit || x.is_nan());
-            *failure = beyond.map(|(element, value)| {
-                let cause = describe(element, value);
-                Error::Range(format!("{cause}; calibrate with samples like this one, or declare wider bounds"))
-            });
+            *failure = beyond.map(|(element, value)| describe(element, value));
         }
     }
+}
+
+/// The largest argument that a polynomial may have. That far beyond its interval, the highest term has doubled.
+pub(crate) fn argument_limit(polynomial: &Polynomial) -> f64 {
+    1.0 + (polynomial.degree().max(LEAST_LIMITING_DEGREE) as f64).powi(-2)
 }
 
 /// The bootstrap's sine of this period, by its series: the argument is small.
@@ -198,7 +198,7 @@ mod tests {
         let lowered = lowered(&graph(&[2], |g, x| g.mul(x, x)));
         let outcome = Simulation::lowered(&lowered).run(2, 0, |_| vec![0.5, 0.0, -1.0, 3.0], |_, _| ());
         assert_eq!(outcome.results, [[0.25, 0.0, 1.0, 9.0]]);
-        let messages: Vec<_> = outcome.failures.iter().map(|failure| failure.as_ref().map(Error::to_string)).collect();
+        let messages = outcome.failures;
         assert!(
             matches!(&messages[..], [None, Some(text)] if text.contains("9 times") && text.contains("[1]")),
             "{messages:?}"

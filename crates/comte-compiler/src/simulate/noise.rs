@@ -15,6 +15,12 @@ const GENTLE_DEGREE: usize = 63;
 /// The size of a typical slot, as a share of its step's bound.
 const TYPICAL_SLOT: f64 = 0.5;
 
+/// Factors that differ by more than this ratio are uneven.
+const UNEVEN: f64 = 64.0;
+
+/// A sign diverges once its slope times an imaginary part is about 2.5. Noise of this deviation gets there in one slot of 10^9.
+const SAFE_IMAGINARY: f64 = 1.0 / 6.0;
+
 /// A cause of error beyond the approximations.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
@@ -68,6 +74,40 @@ impl Noise {
             rescale: model.rescale,
             ratio: recipe.map(|recipe| f64::from(recipe.ratio_bits).exp2()),
         }
+    }
+
+    /// How near the noise comes to making a composite sign diverge, as a share of what is safe.
+    ///
+    /// Simulation has no imaginary parts. At zero, where ties and empty slots lie, the stages magnify imaginary noise as they
+    /// do real noise. But they flatten out only along the real axis, and along the other they grow without bound.
+    pub fn instability(&self, scheduled: &Scheduled) -> f64 {
+        let is_steep = |step: &Step| matches!(&step.kind, Kind::Polynomial { polynomial, .. } if polynomial.is_steep());
+        if !scheduled.steps.iter().any(is_steep) {
+            return 0.0;
+        }
+        // For each step, the deviation of an ordinary slot's imaginary part, and that of a slot at zero.
+        let mut ordinary: Vec<f64> = Vec::new();
+        let mut at_zero: Vec<f64> = Vec::new();
+        let mut largest: f64 = 0.0;
+        for (step, noise) in scheduled.steps.iter().zip(&self.steps) {
+            let inherited = match &step.kind {
+                Kind::Linear { terms, .. } => {
+                    let variances =
+                        terms.iter().map(|term| Row::of(&term.map).squares * ordinary[term.source.0].powi(2));
+                    variances.sum::<f64>().sqrt()
+                }
+                Kind::Bootstrap { .. } => 0.0,
+                kind => kind.operands().iter().map(|operand| ordinary[operand.0]).fold(0.0, f64::max),
+            };
+            let magnified = match &step.kind {
+                Kind::Polynomial { input, polynomial } => polynomial.slope_at_zero() * at_zero[input.0],
+                _ => 0.0,
+            };
+            largest = largest.max(magnified);
+            ordinary.push(inherited.hypot(noise.absolute));
+            at_zero.push(inherited.max(magnified).hypot(noise.absolute));
+        }
+        largest / SAFE_IMAGINARY
     }
 
     pub fn is_silent(&self) -> bool {
@@ -181,6 +221,18 @@ struct Row {
 
 impl Row {
     fn of(map: &Map) -> Self {
+        let estimate = Self::estimated(map);
+        let input_scale = if let Matrix::Layer(layer) = &map.matrix { &layer.input_scale } else { &Striped::one() };
+        if map.as_view().is_some() || [input_scale, &map.scale].into_iter().all(is_even) {
+            return estimate;
+        }
+        // Scales of unlike sizes usually undo each other or the weights, so their means say nothing.
+        let squares = map.with_entries(|entry| entry * entry).image(&Striped::one());
+        let mean = squares.values().iter().sum::<f64>() / squares.values().len() as f64;
+        Self { squares: mean.max(squares.magnitude() / UNEVEN.sqrt()), ..estimate }
+    }
+
+    fn estimated(map: &Map) -> Self {
         let (entries, squares) = match &map.matrix {
             Matrix::View(_) => (1, 1.0),
             Matrix::Sparse(sparse) => {
@@ -200,6 +252,11 @@ impl Row {
         };
         Self { entries, squares: squares * mean_square(&map.scale) }
     }
+}
+
+fn is_even(factors: &Striped<f64>) -> bool {
+    let largest = factors.magnitude();
+    factors.values().iter().all(|&factor| factor == 0.0 || UNEVEN * factor.abs() >= largest)
 }
 
 fn mean_square(factors: &Striped<f64>) -> f64 {

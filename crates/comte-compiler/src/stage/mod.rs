@@ -7,6 +7,7 @@
 //! | [`Packed`] | `pack` | a layout, and a route for each map |
 //! | [`Scheduled`] | `schedule` | a level, and baby and giant steps |
 
+mod alarms;
 mod primitives;
 mod step;
 
@@ -16,7 +17,8 @@ use std::sync::Arc;
 use comte_ckks::Level;
 use comte_ckks::circuit::Split;
 
-pub(crate) use self::primitives::{Fact, Node, NodeId, Primitive, Primitives};
+pub(crate) use self::alarms::{Alarms, COUNTER_LEVELS, Counted, watched_power};
+pub(crate) use self::primitives::{Fact, Node, NodeId, Primitive, Primitives, Test};
 pub(crate) use self::step::{Depth, Kind, Polynomial, Tensor, Term};
 use crate::layout::Layout;
 use crate::method::{Route, whole_number};
@@ -47,6 +49,8 @@ pub(crate) struct Lowered {
     pub steps: Vec<LoweredStep>,
     /// The steps whose ciphertexts go back to the client.
     pub results: Vec<LoweredId>,
+    /// The signs whose undecided elements are counted under encryption.
+    pub counted: Vec<LoweredId>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +78,7 @@ impl Lowered {
 pub(crate) struct Packed {
     pub steps: Vec<PackedStep>,
     pub results: Vec<PackedId>,
+    pub counted: Vec<PackedId>,
     pub layouts: Vec<Layout>,
 }
 
@@ -110,6 +115,9 @@ impl Packed {
 pub(crate) struct Scheduled {
     pub steps: Vec<Step>,
     pub results: Vec<StepId>,
+    /// The level at which each result leaves.
+    pub result_levels: Vec<Level>,
+    pub alarms: Alarms,
     pub layouts: Vec<Layout>,
     /// The bits of a rotate-and-sum that one hoisted key switch covers: 1 or 2.
     pub radix_bits: usize,

@@ -1,9 +1,10 @@
-//! A graph of the three things that CKKS can do to a tensor: affine maps, products and element-wise functions.
+//! A graph of what CKKS can do to a tensor: affine maps, products, and approximations of functions and comparisons.
 
 use comte_graph::liveness::Liveness;
 use comte_graph::{Function, Interval, Label};
 
 use crate::batch::{Batch, total};
+use crate::grid::{Grids, snap};
 use crate::map::Map;
 use crate::striped::Striped;
 
@@ -28,6 +29,7 @@ pub(crate) struct Node {
     pub primitive: Primitive,
     pub shape: Vec<usize>,
     pub label: Label,
+    pub grids: Grids,
 }
 
 #[derive(Debug)]
@@ -45,12 +47,34 @@ pub(crate) enum Primitive {
         input: NodeId,
         tolerance: Option<f64>,
     },
+    /// 1 where the input passes the test, and 0 elsewhere.
+    Compare(NodeId, Test),
     /// The input, with a fact that interval arithmetic would miss.
     Known(NodeId, Fact),
 }
 
+/// What a comparison asks of the difference of its operands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Test {
+    Positive,
+    NotNegative,
+    Zero,
+}
+
+impl Test {
+    pub fn holds(self, difference: f64) -> bool {
+        match self {
+            Self::Positive => difference > 0.0,
+            Self::NotNegative => difference >= 0.0,
+            Self::Zero => difference == 0.0,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Fact {
+    /// The user says that every element lies in this interval.
+    Promised(Interval),
     /// Every element lies in this interval.
     Within(Interval),
     /// The same, but the encrypted value may differ from the exact one by `by`, whatever the samples show.
@@ -69,8 +93,13 @@ impl Node {
             Primitive::Input(_) => Vec::new(),
             Primitive::Affine { terms, .. } => terms.iter().map(|&(source, _)| source).collect(),
             Primitive::Product(a, b) => vec![*a, *b],
-            Primitive::Apply { input, .. } | Primitive::Known(input, _) => vec![*input],
+            Primitive::Apply { input, .. } | Primitive::Compare(input, _) | Primitive::Known(input, _) => vec![*input],
         }
+    }
+
+    /// Whether a polynomial stands in for it.
+    pub fn is_approximated(&self) -> bool {
+        matches!(self.primitive, Primitive::Apply { .. } | Primitive::Compare(..))
     }
 
     /// Its name in messages.
@@ -79,6 +108,7 @@ impl Node {
             Primitive::Input(_) => return format!("input {}", self.label),
             Primitive::Apply { function, .. } => function.to_string().escape_debug().to_string(),
             Primitive::Product(..) => "product".into(),
+            Primitive::Compare(..) => "comparison".into(),
             _ => "tensor".into(),
         };
         match self.label.text() {
@@ -128,6 +158,28 @@ impl Primitives {
         })
     }
 
+    /// Each live comparison's node, and its argument's.
+    pub fn comparisons(&self) -> impl Iterator<Item = (NodeId, NodeId)> {
+        self.live().into_iter().filter_map(|node| match self[node].primitive {
+            Primitive::Compare(input, _) => Some((node, input)),
+            _ => None,
+        })
+    }
+
+    /// For each node, whether it or anything that it depends on is of some kind.
+    pub fn downstream_of(&self, is_of_kind: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut marked: Vec<bool> = Vec::new();
+        for node in &self.nodes {
+            marked.push(is_of_kind(node) || node.operands().iter().any(|operand| marked[operand.0]));
+        }
+        marked
+    }
+
+    /// For each node, whether an approximation has gone into it.
+    pub fn inexact(&self) -> Vec<bool> {
+        self.downstream_of(Node::is_approximated)
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().take_while(|node| matches!(node.primitive, Primitive::Input(_)))
     }
@@ -152,7 +204,7 @@ impl Primitives {
     pub fn work(&self) -> usize {
         let work = self.live().into_iter().map(|node| match &self[node].primitive {
             Primitive::Affine { terms, .. } => terms.iter().map(|(_, map)| map.entry_count()).sum(),
-            Primitive::Apply { .. } => FUNCTION_WORK * self[node].size(),
+            Primitive::Apply { .. } | Primitive::Compare(..) => FUNCTION_WORK * self[node].size(),
             _ => self[node].size(),
         });
         work.sum::<usize>().max(1)
@@ -196,6 +248,12 @@ impl Primitives {
                 Primitive::Apply { function, input, .. } => {
                     let mut value = owned(&mut values, *input);
                     function.apply(&mut value);
+                    value
+                }
+                Primitive::Compare(input, test) => {
+                    let mut value = owned(&mut values, *input);
+                    snap(&self[*input].grids, &mut value, lanes);
+                    value.iter_mut().for_each(|x| *x = f64::from(test.holds(*x)));
                     value
                 }
             };

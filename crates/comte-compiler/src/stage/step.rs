@@ -90,11 +90,16 @@ impl Tensor {
 
 impl Polynomial {
     /// Series for the positions along `channels`, without the highest terms that are zero in all of them.
-    pub fn new(channels: Extent, mut series: Vec<Vec<f64>>, intervals: Vec<Interval>) -> Self {
+    pub fn new(channels: Extent, series: Vec<Vec<f64>>, intervals: Vec<Interval>) -> Self {
+        Self::of_classes(Striped::new(channels.stride, (0..channels.length as u32).collect()), series, intervals)
+    }
+
+    /// The same, given each element's index in the lists.
+    pub fn of_classes(channels: Striped<u32>, mut series: Vec<Vec<f64>>, intervals: Vec<Interval>) -> Self {
         let degrees = series.iter().map(|series| series.iter().rposition(|&coefficient| coefficient != 0.0));
         let degree = degrees.max().flatten().unwrap_or(0).max(1);
         series.iter_mut().for_each(|series| series.resize(degree + 1, 0.0));
-        Self { channels: Striped::new(channels.stride, (0..channels.length as u32).collect()), series, intervals }
+        Self { channels, series, intervals }
     }
 
     pub fn degree(&self) -> usize {
@@ -113,9 +118,16 @@ impl Polynomial {
 
     /// Whether the empty slots of its result hold more than ordinary noise.
     pub fn is_steep(&self) -> bool {
-        const STEP: f64 = 1e-6;
-        let mut rises = self.series.iter().map(|c| chebyshev::evaluate(c, STEP) - chebyshev::evaluate(c, 0.0));
-        rises.any(|rise| rise.abs() > STEEP_SLOPE * STEP)
+        self.slope_at_zero() > STEEP_SLOPE
+    }
+
+    /// The largest of any channel. That of `T_k` is `k` for every fourth `k` from 1, and `-k` for every fourth from 3.
+    pub fn slope_at_zero(&self) -> f64 {
+        let slope = |series: &Vec<f64>| -> f64 {
+            let odd = series.iter().enumerate().skip(1).step_by(2);
+            odd.map(|(k, coefficient)| coefficient * if k % 4 == 1 { k as f64 } else { -(k as f64) }).sum()
+        };
+        self.series.iter().map(|series| slope(series).abs()).fold(0.0, f64::max)
     }
 }
 

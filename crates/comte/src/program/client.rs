@@ -14,6 +14,7 @@ use super::{Array, ClientSteps, Port};
 use crate::ckks::{self, EvaluationKeys, PublicKey, SecretKey};
 use crate::files::{self, ModelId};
 use crate::flooding::Release;
+use crate::warnings::warn;
 use crate::{Error, ErrorKind, Flooding, Result};
 
 /// The client's part of a [`Program`](super::Program): parameters, the list of keys, and how inputs are checked,
@@ -79,7 +80,7 @@ impl ClientSpec {
     /// Not part of the public interface: refuses what [`Client::encrypt`] would, with no key.
     #[doc(hidden)]
     pub fn check_sample(&self, inputs: &[Array]) -> Result<()> {
-        self.encode(inputs).map(drop)
+        crate::with_warnings(|| self.encode(inputs)).0.map(drop)
     }
 
     /// As [`Client::encrypt`], for anyone who has the client's public key. The result is twice as large.
@@ -106,7 +107,10 @@ impl ClientSpec {
 
     /// The slots and the level of each ciphertext.
     fn encode(&self, inputs: &[Array]) -> Result<Vec<(Wiped<Vec<Complex>>, Level)>> {
-        Ok(self.inner.encode(&prepared(self.steps.as_ref(), inputs)?)?)
+        let arrays = prepared(self.steps.as_ref(), inputs)?;
+        let encoded = self.inner.encode(&arrays)?;
+        warn(self.inner.inputs.iter().zip(&arrays).filter_map(|(input, array)| input.warning(array)));
+        Ok(encoded)
     }
 
     /// A bound on the number of decrypted values that the outputs depend on. A class may be picked from any of them.
@@ -180,17 +184,20 @@ impl Client {
         Ok(EvaluationKeys(self.key.0.evaluation_keys(&self.spec.inner.keys)?))
     }
 
-    /// Encrypts one array for each input. It refuses an element outside the compiled bounds, and names it.
+    /// Encrypts one array for each input. It refuses an element outside its bounds or off its grid, and names it.
     pub fn encrypt(&self, inputs: &[Array]) -> Result<Encrypted> {
         self.spec.encrypt_with(inputs, |slots, level| self.key.0.encrypt(slots, level))
     }
 
-    /// Decrypts a server's result to one array for each output, or reports that it has overflowed.
+    /// Decrypts a server's result to one array for each output, or reports that a value left its range. It
+    /// [warns](crate::with_warnings) of comparisons that were too close to decide.
     ///
     /// Keep the outputs private: together with its ciphertext, an exact decryption reveals the secret key. Nor may a
     /// server learn that a decryption failed, so make new keys before sending it a corrected input.
     pub fn decrypt(&self, result: &Encrypted) -> Result<Vec<Array>> {
-        Array::wrap_all(self.spec.inner.decode(&self.slots(result)?))
+        let answer = self.spec.inner.decode(&self.slots(result)?)?;
+        warn(answer.warnings);
+        Array::wrap_all(Ok(answer.outputs))
     }
 
     /// The same, flooded with noise so that the outputs can be shared. It refuses if no precision would remain.
@@ -200,7 +207,7 @@ impl Client {
     pub fn decrypt_for_sharing(&self, result: &Encrypted, flooding: &Flooding) -> Result<Vec<Array>> {
         let (mut slots, spec) = (self.slots(result)?, &self.spec);
         // The noise could hide an overflow.
-        spec.inner.decode(&slots)?;
+        warn(spec.inner.decode(&slots)?.warnings);
         let reals = spec.released_reals();
         let layouts = spec.inner.result_scales().into_iter().zip(spec.inner.result_periods());
         for (slots, ((unit, bound), period)) in slots.iter_mut().zip(layouts) {
@@ -210,7 +217,7 @@ impl Client {
             flooding.apply(slots.iter_mut().map(|slot| &mut slot.re), &release)?;
             slots.iter_mut().for_each(|slot| slot.re /= unit);
         }
-        Array::wrap_all(spec.inner.decode(&slots))
+        Array::wrap_all(spec.inner.decode(&slots).map(|answer| answer.outputs))
     }
 
     fn slots(&self, result: &Encrypted) -> Result<Wiped<Vec<Vec<Complex>>>> {

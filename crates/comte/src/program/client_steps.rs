@@ -112,6 +112,12 @@ impl ClientSteps {
         if options.normalisation.is_some() {
             return Err(invalid!("the model has steps on the client; normalise its input there, or beforehand").into());
         }
+        if options.domains.iter().any(|(_, domain)| domain.bounds.is_some() || domain.step.is_some()) {
+            return Err(invalid!(
+                "the model has steps on the client, whose results take no bounds or step; calibrate it"
+            )
+            .into());
+        }
         let samples = &options.samples;
         let exempt = graph.inputs().iter().filter(|input| input.is_exempt).count();
         if exempt > 0 && samples.is_empty() {
@@ -124,6 +130,6 @@ impl ClientSteps {
         };
         let samples: Vec<_> = samples.par_iter().enumerate().step_by(stride.max(1)).map(prepare).collect();
         let samples = samples.into_iter().collect::<comte_graph::Result<_>>()?;
-        Ok(comte_compiler::Options { samples, ..options.clone() })
+        Ok(comte_compiler::Options { samples, domains: Vec::new(), ..options.clone() })
     }
 }

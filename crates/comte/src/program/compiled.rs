@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use super::client_steps::prepared;
 use super::{Array, ClientSpec, ClientSteps, Report};
+use crate::warnings::warn;
 use crate::{Result, files};
+
+/// The samples that are simulated between two reports of progress.
+const SIMULATED_AT_ONCE: usize = 256;
 
 /// A compiled model: everything that a [`Server`](super::Server) needs but the keys. It displays as its [`Report`].
 #[derive(Clone)]
@@ -64,21 +68,45 @@ impl Program {
     }
 
     /// Runs it on plain numbers, with the same polynomials as under encryption and a model of the noise. It fails where
-    /// encryption would, or else names the first operation that leaves its range.
+    /// encryption would, or else names the first operation that leaves its range. It also gives the
+    /// [warnings](crate::with_warnings) of encryption and decryption.
     pub fn simulate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
         self.simulate_many(&[inputs.to_vec()]).swap_remove(0)
     }
 
     /// The same for each of many samples, in parallel and in batches.
     pub fn simulate_many(&self, samples: &[Vec<Array>]) -> Vec<Result<Vec<Array>>> {
-        let samples: Vec<_> = samples.iter().map(|sample| prepared(self.spec.steps.as_ref(), sample)).collect();
-        let accepted: Vec<_> = samples.iter().flatten().cloned().collect();
-        let mut results = self.inner.simulate(&self.spec.parameters, &accepted).into_iter().map(Array::wrap_all);
-        samples
-            .into_iter()
-            .map(|sample| sample.and_then(|_| results.next().expect("each sample has a result")))
-            .collect()
+        self.simulate_watched(samples, &|_| ())
     }
+
+    /// Not part of the public interface: tells `watch` now and then how many samples are done.
+    #[doc(hidden)]
+    pub fn simulate_watched(&self, samples: &[Vec<Array>], watch: &dyn Fn(usize)) -> Vec<Result<Vec<Array>>> {
+        let mut answers: Vec<Result<comte_compiler::Answer>> = Vec::new();
+        for some in samples.chunks(SIMULATED_AT_ONCE) {
+            watch(answers.len());
+            let some: Vec<_> = some.iter().map(|sample| prepared(self.spec.steps.as_ref(), sample)).collect();
+            let accepted: Vec<_> = some.iter().flatten().cloned().collect();
+            let mut simulated = self.inner.simulate(&self.spec.parameters, &accepted).into_iter();
+            let mut next = || Ok(simulated.next().expect("each sample has a result")?);
+            answers.extend(some.into_iter().map(|sample| sample.and_then(|_| next())));
+        }
+        let warnings = answers.iter().map(|answer| answer.as_ref().map_or(&[][..], |answer| &answer.warnings));
+        warn(summary(&warnings.collect::<Vec<_>>()));
+        answers.into_iter().map(|answer| Array::wrap_all(Ok(answer?.outputs))).collect()
+    }
+}
+
+/// The warnings of the first sample that has any, with the number of others that do.
+fn summary(warnings: &[&[String]]) -> Vec<String> {
+    let mut warned = warnings.iter().enumerate().filter(|(_, own)| !own.is_empty());
+    let Some((first, own)) = warned.next() else { return Vec::new() };
+    let prefix = match warned.count() {
+        _ if warnings.len() == 1 => String::new(),
+        0 => format!("sample {first}: "),
+        more => format!("sample {first}, and {more} more: "),
+    };
+    own.iter().map(|warning| format!("{prefix}{warning}")).collect()
 }
 
 impl fmt::Display for Program {

@@ -7,6 +7,7 @@ use comte_graph::{Finish, Graph};
 use super::client_steps::prepared;
 use super::{Array, ClientSteps, Options, Program};
 use crate::Result;
+use crate::warnings::warn;
 
 /// A computation on tensors: a function made with a [`Trace`](crate::Trace), or an imported model.
 #[derive(Clone)]
@@ -90,6 +91,7 @@ impl Model {
         let after_steps = self.1.as_ref().map(|steps| steps.options(&self.0, &options.0)).transpose()?;
         let mut program = comte_compiler::compile_watched(&self.0, after_steps.as_ref().unwrap_or(&options.0), watch)?;
         program.spec.client_steps = self.1.as_ref().map(ClientSteps::stored);
+        warn(&program.report.warnings);
         Program::new(program, options.has_loaded_parameters())
     }
 }
@@ -131,7 +133,7 @@ impl Port {
         &self.shape
     }
 
-    /// The values that an input accepts, before normalisation. A model's input may leave them to the compiler.
+    /// The widest bounds of an input's elements, before normalisation. A model's input may leave them to the compiler.
     pub fn bounds(&self) -> Option<std::ops::RangeInclusive<f64>> {
         self.bounds.map(|(low, high)| low..=high)
     }

@@ -1,6 +1,6 @@
 //! What the compiler can be told.
 
-use super::Array;
+use super::{Array, Domain};
 use crate::Result;
 use crate::ckks::Parameters;
 
@@ -41,6 +41,19 @@ impl Options {
         self
     }
 
+    /// Bounds and steps for one input, as far as it does not declare them itself.
+    pub fn domain(mut self, input: &str, domain: &Domain) -> Self {
+        self.0.domains.push((input.into(), domain.0.clone()));
+        self
+    }
+
+    /// Whether the server computes alarms, as it does by default. They let decryption see that a value left its range or
+    /// fell in a comparison's gap, and they tell the client something about the model's inner values.
+    pub fn alarms(mut self, alarms: bool) -> Self {
+        self.0.omits_alarms = !alarms;
+        self
+    }
+
     /// What the client does to the first input before it encrypts it.
     pub fn normalise(mut self, normalisation: Normalisation) -> Self {
         self.0.normalisation = Some(normalisation.0);
@@ -53,16 +66,15 @@ impl Options {
         self
     }
 
-    /// The largest absolute error of any output. By default it is a share of each output's size: 1e-4; or 1e-3 with
-    /// piecewise-linear functions or comparisons; or 1/256 for a calibrated network, and up to 1/16 for class scores
-    /// if that keeps the top class.
+    /// The largest absolute error of any output. By default it follows how much the outputs vary, and how little more
+    /// precision would cost. A result on a grid is exact if this is below half a step.
     pub fn target_error(mut self, error: f64) -> Self {
         self.0.target_error = Some(error);
         self
     }
 
-    /// The smallest difference that a sign or a comparison must decide; a closer pair gives a value in between. By
-    /// default it is a thousandth of the largest difference.
+    /// The smallest difference, other than none, that a sign or a comparison must decide. By default it is the step of the
+    /// operands' grid, and without one a thousandth of the largest difference.
     pub fn resolution(mut self, difference: f64) -> Self {
         self.0.resolution = Some(difference);
         self

@@ -11,6 +11,7 @@ use super::client::check_origin;
 use super::{Array, Client, ClientSpec, Encrypted};
 use crate::ckks::PublicKey;
 use crate::files::ModelId;
+use crate::warnings::warn;
 use crate::{Error, ErrorKind, Result};
 
 /// What is known of some ciphertexts, on the host or on a device.
@@ -91,6 +92,7 @@ impl ClientSpec {
             }
             let first = encoded.len();
             encoded.extend(self.inner.encode_input(index, &array.0)?);
+            warn(self.inner.inputs[index].warning(&array.0));
             labels.push(Label { ciphertexts: first..encoded.len(), ..self.input_labels()[index].clone() });
         }
         if labels.is_empty() {

@@ -67,7 +67,7 @@ impl Report {
         self.0.cpu_seconds
     }
 
-    /// The absolute error that every output should stay within: two or three times the worst that simulation met.
+    /// The absolute error that every output should stay within, before the client rounds it to its grid.
     pub fn expected_error(&self) -> f64 {
         self.0.error()
     }
@@ -80,6 +80,12 @@ impl Report {
     /// What the client's steps tell every client about the model, as phrases to read. It is empty without such steps.
     pub fn shared(&self) -> &[String] {
         &self.2
+    }
+
+    /// Each comparison's name, and its gap: the largest difference of its operands that it may leave undecided. That is 0
+    /// for one that is exact.
+    pub fn gaps(&self) -> Vec<(&str, f64)> {
+        self.0.gaps.iter().map(|gap| (gap.name.as_str(), gap.widest)).collect()
     }
 }
 

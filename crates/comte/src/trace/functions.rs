@@ -16,13 +16,23 @@ macro_rules! functions {
     )*};
 }
 
+macro_rules! comparisons {
+    ($($(#[$doc:meta])* $name:ident $comparison:ident;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self, other: impl Into<Operand>) -> Self {
+            self.binary(other, |graph, a, b| graph.compare(Comparison::$comparison, a, b))
+        }
+    )*};
+}
+
 impl Tensor {
     functions! {
         /// max(x, 0).
         relu Function::Relu;
         /// |x|.
         abs Function::Abs;
-        /// -1 or 1; in between within the [resolution](crate::Options::resolution) of zero.
+        /// -1, 0 or 1. It takes two comparisons.
         sign Function::Sign;
         /// 1 / (1 + exp(-x)).
         sigmoid Function::Sigmoid;
@@ -82,17 +92,22 @@ impl Tensor {
         self.binary(other, Graph::minimum)
     }
 
-    /// 1 where this is the greater and 0 where `other` is. Equal elements give 1/2, and those closer than the
-    /// [resolution](crate::Options::resolution) something in between.
-    #[track_caller]
-    pub fn greater(&self, other: impl Into<Operand>) -> Self {
-        self.binary(other, |graph, a, b| graph.compare(Comparison::Greater, a, b))
-    }
-
-    /// The reverse of [`Self::greater`].
-    #[track_caller]
-    pub fn less(&self, other: impl Into<Operand>) -> Self {
-        self.binary(other, |graph, a, b| graph.compare(Comparison::Less, a, b))
+    comparisons! {
+        /// 1 where this is the greater, and 0 elsewhere.
+        ///
+        /// It is exact for operands with a [step](crate::Domain::step). Otherwise equal ones are right, and a difference
+        /// within the [gap](crate::Report::gaps) gives something in between, with a [warning](crate::with_warnings).
+        greater Greater;
+        /// As [`Self::greater`], but 1 for equal elements.
+        greater_equal GreaterOrEqual;
+        /// The reverse of [`Self::greater`].
+        less Less;
+        /// As [`Self::less`], but 1 for equal elements.
+        less_equal LessOrEqual;
+        /// 1 where the elements are equal, and 0 elsewhere. The operands must have a [step](crate::Domain::step).
+        equal Equal;
+        /// The opposite of [`Self::equal`].
+        not_equal NotEqual;
     }
 
     /// `then` where this is 1, and `otherwise` where it is 0.

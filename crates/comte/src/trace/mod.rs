@@ -1,5 +1,6 @@
 //! Records a Rust function over encrypted tensors as a [`Model`].
 
+mod client;
 mod functions;
 mod layers;
 mod operators;
@@ -10,10 +11,10 @@ use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use comte_graph::{Graph, Label, Value};
+use comte_graph::{Finish, Graph, Label, Output, Value};
 pub use layers::Window;
 
-use crate::{Array, Error, ErrorKind, Model, Result};
+use crate::{Array, Domain, Error, ErrorKind, Model, Result};
 
 /// Records operations on [`Tensor`]s. Clones share the record.
 ///
@@ -47,6 +48,8 @@ struct Record {
 pub struct Tensor {
     trace: Trace,
     value: Result<Value>,
+    /// What the client does to that value, if this tensor exists only after decryption.
+    finish: Vec<Finish>,
 }
 
 /// What can meet a [`Tensor`]: another one, an [`Array`] or a number.
@@ -67,6 +70,13 @@ impl Trace {
     #[track_caller]
     pub fn input(&self, name: &str, shape: &[usize], bounds: RangeInclusive<f64>) -> Tensor {
         self.record(|graph| Ok(graph.input(name, shape, Some(bounds.into_inner()))?))
+    }
+
+    /// An encrypted input with bounds or a step for each element. What the domain leaves open comes from the compiler's
+    /// [`Options`](crate::Options).
+    #[track_caller]
+    pub fn input_in(&self, name: &str, shape: &[usize], domain: &Domain) -> Tensor {
+        self.record(|graph| Ok(graph.input_in(name, shape, domain.0.clone())?))
     }
 
     /// An encrypted input whose bounds will come from the compiler's [`Options`](crate::Options).
@@ -91,7 +101,13 @@ impl Trace {
     pub fn finish(&self, outputs: &[(&str, &Tensor)]) -> Result<Model> {
         let mut graph = self.lock().graph.clone();
         for (name, tensor) in outputs {
-            graph.output(name, self.value_of(tensor)?)?;
+            let value = self.value_of(&tensor.on_the_server())?;
+            graph.add_output(Output {
+                name: (*name).into(),
+                value,
+                finish: tensor.finish.clone(),
+                classes: Vec::new(),
+            })?;
         }
         Ok(Model::from_graph(graph))
     }
@@ -105,6 +121,11 @@ impl Trace {
         if !Arc::ptr_eq(&self.0, &tensor.trace.0) {
             return Err(Error::new(ErrorKind::Input, "a tensor belongs to another trace; make all of them from one"));
         }
+        if !tensor.finish.is_empty() {
+            let message = "the server cannot see which element is which, so argmax, argmin and argsort run on the \
+                           client; return their result as it is, and go on after decryption";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         tensor.value.clone()
     }
 
@@ -113,7 +134,7 @@ impl Trace {
         let (mut record, caller) = (self.lock(), Location::caller());
         let name = record.label.clone().unwrap_or_else(|| format!("{}:{}", caller.file(), caller.line()));
         record.graph.set_label(Label::Name(name.into()));
-        Tensor { trace: self.clone(), value: operation(&mut record.graph) }
+        Tensor { trace: self.clone(), value: operation(&mut record.graph), finish: Vec::new() }
     }
 
     /// Records an operation on several operands, unless one of them holds an error.
@@ -138,7 +159,7 @@ impl Trace {
 impl Tensor {
     /// Its shape, or the error that it holds.
     pub fn shape(&self) -> Result<Vec<usize>> {
-        Ok(self.trace.lock().graph.shape(self.value.clone()?).to_vec())
+        Ok(Finish::shape_after(&self.finish, self.trace.lock().graph.shape(self.value.clone()?))?)
     }
 
     /// The trace that it belongs to.
@@ -148,7 +169,7 @@ impl Tensor {
 
     /// Promises that every element lies within `bounds`, where interval arithmetic would find a wider range.
     ///
-    /// Nothing checks the promise under encryption. Simulation names the operation that a broken one harms.
+    /// Decryption refuses a result that a broken promise has harmed, and simulation names the operation.
     #[track_caller]
     pub fn assume_bounds(&self, bounds: RangeInclusive<f64>) -> Self {
         self.unary(|graph, x| graph.assume(x, *bounds.start(), *bounds.end()))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use comte_graph::PAD;
+use comte_graph::{Finish, PAD};
 
 use super::{Operand, Tensor};
 
@@ -39,6 +39,9 @@ impl Tensor {
     /// The same elements under another shape.
     #[track_caller]
     pub fn reshape(&self, shape: &[usize]) -> Self {
+        if !self.finish.is_empty() {
+            return self.finished(Finish::Reshape(shape.into()));
+        }
         self.unary(|graph, x| graph.reshape(x, shape))
     }
 

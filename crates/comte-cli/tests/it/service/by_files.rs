@@ -41,7 +41,7 @@ fn a_model_runs_on_a_server_that_is_given_no_secret_key() {
         ("keys/public.key", "version     1"),
         ("keys/eval.keys", "log2 PQ up to"),
         ("secret.ct", "3, of inputs"),
-        ("output.ct", "1 a sample, at levels [0]"),
+        ("output.ct", "2 a sample, at levels [0"),
     ] {
         assert!(client.succeeds(&format!("inspect {file}")).contains(words), "{file}");
     }

@@ -83,7 +83,9 @@ fn clients_with_the_same_keys_have_their_own_copies_and_quotas() {
     let server = Running::start(&place, "--clients clients --token-file token");
     let [small, large, unnamed] = [0, 1, 2].map(|index| connect(&server, "", index).unwrap());
     let [id, ..] = [&small, &large, &unnamed].map(|remote| remote.upload_keys(&keys).unwrap());
-    assert_eq!(place.names("model.store"), [".lock", &format!("{id}.keys"), "clients"]);
+    let mut names = [".lock".into(), format!("{id}.keys"), "clients".into()];
+    names.sort();
+    assert_eq!(place.names("model.store"), names);
     assert_eq!(place.names("model.store/clients"), ["%2E%2E%2F%2E%2E", "small"]);
 
     small.upload_data(&id, "first", &input).unwrap();

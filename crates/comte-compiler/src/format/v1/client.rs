@@ -22,8 +22,11 @@ const FIRST_RELEASE_SPARE_CIPHERTEXTS: usize = 64;
 impl wire::Client {
     /// The description of a client part, unless it would be large or the first release could not use it.
     pub fn of(spec: &ClientSpec) -> Option<Self> {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results } = spec;
-        if client_steps.is_some() || !(is_modest(arguments) && is_modest(results) && is_within_first_limits(spec)) {
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms } = spec;
+        if client_steps.is_some()
+            || !alarms.is_empty()
+            || !(is_modest(arguments) && is_modest(results) && is_within_first_limits(spec))
+        {
             return None;
         }
         Some(Self {
@@ -31,7 +34,7 @@ impl wire::Client {
             keys: keys.clone(),
             arguments: arguments.iter().map(wire::Packed::of).collect::<Option<_>>()?,
             results: results.iter().map(wire::Packed::of).collect::<Option<_>>()?,
-            inputs: inputs.iter().map(wire::Input::of).collect(),
+            inputs: inputs.iter().map(wire::Input::of).collect::<Option<_>>()?,
             outputs: outputs.iter().map(wire::Output::of).collect::<Option<_>>()?,
             columns: columns.clone(),
         })
@@ -48,6 +51,7 @@ impl wire::Client {
             client_steps: None,
             arguments: self.arguments.into_iter().map(wire::Packed::into_encoding).collect(),
             results: self.results.into_iter().map(wire::Packed::into_encoding).collect(),
+            alarms: Vec::new(),
         })
     }
 }
@@ -69,23 +73,28 @@ fn is_within_first_limits(spec: &ClientSpec) -> bool {
 }
 
 impl wire::Input {
-    fn of(input: &InputSpec) -> Self {
-        let InputSpec { name, shape, bounds, clip, factor, offset } = input;
-        Self {
+    /// `None` unless all the elements have the same bounds, and no step.
+    fn of(input: &InputSpec) -> Option<Self> {
+        let InputSpec { name, shape, low, high, step, likely_step, clip, factor, offset } = input;
+        ([step, likely_step] == [&Striped::zero(); 2]).then_some(())?;
+        Some(Self {
             name: name.clone(),
             shape: shape.clone(),
-            bounds: wire::Interval { low: bounds.low, high: bounds.high },
+            bounds: wire::Interval { low: low.as_uniform()?, high: high.as_uniform()? },
             clip: *clip,
             factor: wire::Values::of(factor, input.size()),
             offset: wire::Values::of(offset, input.size()),
-        }
+        })
     }
 
     fn into_spec(self) -> Result<InputSpec> {
         Ok(InputSpec {
             name: self.name,
             shape: self.shape,
-            bounds: self.bounds.into_interval(),
+            low: Striped::uniform(self.bounds.low),
+            high: Striped::uniform(self.bounds.high),
+            step: Striped::zero(),
+            likely_step: Striped::zero(),
             clip: self.clip,
             factor: self.factor.into_striped()?,
             offset: self.offset.into_striped()?,
@@ -135,8 +144,9 @@ impl wire::Finish {
 }
 
 impl wire::Packed {
-    /// `None` unless all the elements have one scaling.
-    fn of(Encoding { shape, layout, scaling, level, bound }: &Encoding) -> Option<Self> {
+    /// `None` unless all the elements have one scaling, and are not rounded.
+    fn of(Encoding { shape, layout, scaling, level, bound, grid }: &Encoding) -> Option<Self> {
+        grid.is_none().then_some(())?;
         let scaling = wire::Scaling { scale: scaling.scale.as_uniform()?, offset: scaling.offset.as_uniform()? };
         let positions = layout.positions().to_vec();
         let layout = wire::Layout { period: layout.period, ciphertexts: layout.ciphertexts, positions };
@@ -146,7 +156,7 @@ impl wire::Packed {
     fn into_encoding(self) -> Encoding {
         let Self { shape, layout, scaling, level, bound } = self;
         let scaling = Scaling { scale: Striped::uniform(scaling.scale), offset: Striped::uniform(scaling.offset) };
-        Encoding { shape, layout: layout.into_layout(), scaling, level: Level(level), bound }
+        Encoding { shape, layout: layout.into_layout(), scaling, level: Level(level), bound, grid: None }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::layout::Layout;
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{Program, Report};
-use crate::stage::{Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
+use crate::stage::{Alarms, Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 use crate::striped::Striped;
 
 impl wire::Program {
@@ -36,7 +36,9 @@ impl wire::Program {
             bootstrap_period: bootstrapped.map(|step| layouts[step.layout.0].period).max().unwrap_or(1),
             pairs_bootstraps: false,
             steps,
+            result_levels: vec![Level::BASE; results.len()],
             results: results.into_iter().map(StepId).collect(),
+            alarms: Alarms::default(),
             layouts,
         };
         Ok(Program { spec: spec.into_spec()?, report: report.into_report(), scheduled })
@@ -212,6 +214,8 @@ impl wire::Report {
             gpu_seconds: self.gpu_seconds,
             cpu_seconds: self.cpu_seconds,
             errors: self.errors,
+            gaps: Vec::new(),
+            warnings: Vec::new(),
             error_shares: Vec::new(),
         }
     }

@@ -9,12 +9,15 @@ use super::lists::Lists;
 use super::wire::{self, Description};
 use crate::format::limits::tensor_size;
 use crate::format::refusal::{Result, item, require};
+use crate::grid::Grid;
 use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report, StoredSteps};
+use crate::program::{
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, StoredSteps, Subject,
+};
 use crate::scaling::Scaling;
-use crate::stage::{Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
+use crate::stage::{Alarms, Counted, Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 use crate::striped::Striped;
 
 impl Description<wire::Client> {
@@ -37,6 +40,8 @@ impl Description<wire::Program> {
         let scheduled = Scheduled {
             steps: each(steps, |(index, step)| reader.step(step).map_err(|refusal| refusal.in_step(index)))?,
             results: program.results.into_iter().map(StepId).collect(),
+            result_levels: program.spec.results.iter().map(|result| Level(result.level)).collect(),
+            alarms: alarms(program.alarms),
             layouts: each(program.layouts, |layout| reader.layout(layout))?,
             radix_bits: program.radix_bits,
             bootstrap_period: program.bootstrap_period,
@@ -82,20 +87,31 @@ impl Reader {
             client_steps: client.client_steps.map(client_steps),
             arguments: each(client.arguments, |argument| self.encoding(argument))?,
             results: each(client.results, |result| self.encoding(result))?,
+            alarms: client.alarms.into_iter().map(alarm).collect(),
         })
     }
 
-    fn input(&self, wire::Input { name, shape, bounds, clip, factor, offset }: wire::Input) -> Result<InputSpec> {
-        let bounds = Interval { low: bounds.low, high: bounds.high };
-        Ok(InputSpec { name, shape, bounds, clip, factor: self.values(factor)?, offset: self.values(offset)? })
+    fn input(&self, input: wire::Input) -> Result<InputSpec> {
+        Ok(InputSpec {
+            name: input.name,
+            shape: input.shape,
+            low: self.values(input.low)?,
+            high: self.values(input.high)?,
+            step: self.values(input.step)?,
+            likely_step: self.values(input.likely_step)?,
+            clip: input.clip,
+            factor: self.values(input.factor)?,
+            offset: self.values(input.offset)?,
+        })
     }
 
     fn encoding(
         &self,
-        wire::Encoding { shape, layout, scale, offset, level, bound }: wire::Encoding,
+        wire::Encoding { shape, layout, scale, offset, level, bound, grid }: wire::Encoding,
     ) -> Result<Encoding> {
         let scaling = Scaling { scale: self.values(scale)?, offset: self.values(offset)? };
-        Ok(Encoding { shape, layout: self.layout(layout)?, scaling, level: Level(level), bound })
+        let grid = grid.map(|wire::Grid { step, origin }| Grid { step, origin, is_certain: true });
+        Ok(Encoding { shape, layout: self.layout(layout)?, scaling, level: Level(level), bound, grid })
     }
 
     fn values(&self, values: wire::Values) -> Result<Striped<f64>> {
@@ -274,7 +290,28 @@ fn output(wire::Output { name, shape, finish, classes, result }: wire::Output) -
     OutputSpec { name, shape, finish: finish.collect(), classes, result }
 }
 
+fn alarm(alarm: wire::Alarm) -> Alarm {
+    match alarm {
+        wire::Alarm::Ranges { period, limit } => Alarm { period, limit, subject: Subject::Ranges },
+        wire::Alarm::Gaps { period, limit, unit, allowance } => {
+            Alarm { period, limit, subject: Subject::Gaps { unit, allowance } }
+        }
+    }
+}
+
+fn alarms(wire::Alarms { watched, terms, comparisons, has_counter, allowance }: wire::Alarms) -> Alarms {
+    let comparisons = comparisons.into_iter().map(|wire::Counted { argument, radius, sign }| Counted {
+        argument: StepId(argument),
+        radius,
+        sign: StepId(sign),
+    });
+    let watched = watched.into_iter().map(StepId).collect();
+    Alarms { watched, terms, comparisons: comparisons.collect(), has_counter, allowance }
+}
+
 fn report(report: wire::Report) -> Report {
+    let gaps =
+        report.gaps.into_iter().map(|wire::Gap { name, narrowest, widest }| GapWidth { name, narrowest, widest });
     Report {
         log_degree: report.log_degree,
         scale_bits: report.scale_bits,
@@ -289,6 +326,8 @@ fn report(report: wire::Report) -> Report {
         gpu_seconds: report.gpu_seconds,
         cpu_seconds: report.cpu_seconds,
         errors: report.errors,
+        gaps: gaps.collect(),
+        warnings: report.warnings,
         error_shares: report.error_shares,
     }
 }

@@ -41,6 +41,7 @@ pub struct Client {
     pub(super) client_steps: Option<ClientSteps>,
     pub(super) arguments: Vec<Encoding>,
     pub(super) results: Vec<Encoding>,
+    pub(super) alarms: Vec<Alarm>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,16 +54,25 @@ pub(super) struct ClientSteps {
 pub(super) struct Input {
     pub name: String,
     pub shape: Vec<usize>,
-    pub bounds: Interval,
+    pub low: Values,
+    pub high: Values,
+    pub step: Values,
+    pub likely_step: Values,
     pub clip: bool,
     pub factor: Values,
     pub offset: Values,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Interval {
-    pub low: f64,
-    pub high: f64,
+pub(super) enum Alarm {
+    Ranges { period: usize, limit: f64 },
+    Gaps { period: usize, limit: f64, unit: f64, allowance: usize },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Grid {
+    pub step: f64,
+    pub origin: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,6 +108,7 @@ pub(super) struct Encoding {
     pub offset: Values,
     pub level: usize,
     pub bound: f64,
+    pub grid: Option<Grid>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,6 +149,7 @@ pub struct Program {
     pub(super) report: Report,
     pub(super) steps: Vec<Step>,
     pub(super) results: Vec<usize>,
+    pub(super) alarms: Alarms,
     pub(super) radix_bits: usize,
     pub(super) bootstrap_period: usize,
     pub(super) pairs_bootstraps: bool,
@@ -163,7 +175,32 @@ pub(super) struct Report {
     pub gpu_seconds: f64,
     pub cpu_seconds: f64,
     pub errors: Vec<f64>,
+    pub gaps: Vec<Gap>,
+    pub warnings: Vec<String>,
     pub error_shares: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Gap {
+    pub name: String,
+    pub narrowest: f64,
+    pub widest: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Alarms {
+    pub watched: Vec<usize>,
+    pub terms: usize,
+    pub comparisons: Vec<Counted>,
+    pub has_counter: bool,
+    pub allowance: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Counted {
+    pub argument: usize,
+    pub radius: f64,
+    pub sign: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -7,9 +7,11 @@ use super::wire::{self, Description};
 use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec, Program, Report, StoredSteps};
+use crate::program::{
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, StoredSteps, Subject,
+};
 use crate::scaling::Scaling;
-use crate::stage::{Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
+use crate::stage::{Alarms, Counted, Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 use crate::striped::Striped;
 
 impl Description<wire::Client> {
@@ -24,13 +26,24 @@ impl Description<wire::Client> {
 impl Description<wire::Program> {
     /// A program's description and data.
     pub fn of_program(Program { spec, report, scheduled }: &Program) -> (Self, Listing<'_>) {
-        let Scheduled { steps, results, layouts, radix_bits, bootstrap_period, pairs_bootstraps } = scheduled;
+        // The client's part has the results' levels.
+        let Scheduled {
+            steps,
+            results,
+            result_levels: _,
+            alarms,
+            layouts,
+            radix_bits,
+            bootstrap_period,
+            pairs_bootstraps,
+        } = scheduled;
         let mut writer = Writer::default();
         let program = wire::Program {
             spec: writer.client(spec),
             report: self::report(report),
             steps: steps.iter().map(|step| writer.step(step)).collect(),
             results: results.iter().map(|result| result.0).collect(),
+            alarms: self::alarms(alarms),
             radix_bits: *radix_bits,
             bootstrap_period: *bootstrap_period,
             pairs_bootstraps: *pairs_bootstraps,
@@ -61,7 +74,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn client(&mut self, spec: &'a ClientSpec) -> wire::Client {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms } = spec;
         wire::Client {
             parameters: parameters.clone(),
             keys: keys.clone(),
@@ -71,14 +84,19 @@ impl<'a> Writer<'a> {
             client_steps: client_steps.as_ref().map(self::client_steps),
             arguments: arguments.iter().map(|argument| self.encoding(argument)).collect(),
             results: results.iter().map(|result| self.encoding(result)).collect(),
+            alarms: alarms.iter().map(alarm).collect(),
         }
     }
 
-    fn input(&mut self, InputSpec { name, shape, bounds, clip, factor, offset }: &'a InputSpec) -> wire::Input {
+    fn input(&mut self, input: &'a InputSpec) -> wire::Input {
+        let InputSpec { name, shape, low, high, step, likely_step, clip, factor, offset } = input;
         wire::Input {
             name: name.clone(),
             shape: shape.clone(),
-            bounds: wire::Interval { low: bounds.low, high: bounds.high },
+            low: self.values(low),
+            high: self.values(high),
+            step: self.values(step),
+            likely_step: self.values(likely_step),
             clip: *clip,
             factor: self.values(factor),
             offset: self.values(offset),
@@ -86,7 +104,7 @@ impl<'a> Writer<'a> {
     }
 
     fn encoding(&mut self, encoding: &'a Encoding) -> wire::Encoding {
-        let Encoding { shape, layout, scaling: Scaling { scale, offset }, level, bound } = encoding;
+        let Encoding { shape, layout, scaling: Scaling { scale, offset }, level, bound, grid } = encoding;
         wire::Encoding {
             shape: shape.clone(),
             layout: self.layout(layout),
@@ -94,6 +112,7 @@ impl<'a> Writer<'a> {
             offset: self.values(offset),
             level: level.0,
             bound: *bound,
+            grid: grid.map(|grid| wire::Grid { step: grid.step, origin: grid.origin }),
         }
     }
 
@@ -282,7 +301,26 @@ fn output(output: &OutputSpec) -> wire::Output {
     wire::Output { name, shape, finish: finish.collect(), classes, result }
 }
 
+fn alarm(&Alarm { period, limit, subject }: &Alarm) -> wire::Alarm {
+    match subject {
+        Subject::Ranges => wire::Alarm::Ranges { period, limit },
+        Subject::Gaps { unit, allowance } => wire::Alarm::Gaps { period, limit, unit, allowance },
+    }
+}
+
+fn alarms(&Alarms { ref watched, terms, ref comparisons, has_counter, allowance }: &Alarms) -> wire::Alarms {
+    let comparisons = comparisons.iter().map(|&Counted { argument, radius, sign }| wire::Counted {
+        argument: argument.0,
+        radius,
+        sign: sign.0,
+    });
+    let watched = watched.iter().map(|step| step.0).collect();
+    wire::Alarms { watched, terms, comparisons: comparisons.collect(), has_counter, allowance }
+}
+
 fn report(report: &Report) -> wire::Report {
+    let gaps =
+        report.gaps.iter().cloned().map(|GapWidth { name, narrowest, widest }| wire::Gap { name, narrowest, widest });
     wire::Report {
         log_degree: report.log_degree,
         scale_bits: report.scale_bits,
@@ -297,6 +335,8 @@ fn report(report: &Report) -> wire::Report {
         gpu_seconds: report.gpu_seconds,
         cpu_seconds: report.cpu_seconds,
         errors: report.errors.clone(),
+        gaps: gaps.collect(),
+        warnings: report.warnings.clone(),
         error_shares: report.error_shares.clone(),
     }
 }

@@ -7,15 +7,16 @@ use super::layout::check_layout;
 use super::tensor::{check_shape, check_stripes, check_values, shape_size};
 use crate::format::limits::Limits;
 use crate::format::refusal::{Limit, Result, item, require};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec};
+use crate::program::{Alarm, ClientSpec, Encoding, InputSpec, OutputSpec};
 use crate::scaling::Scaling;
 
 impl ClientSpec {
     /// Checks all but its parameters, which `parameters` were made from, its keys and its plain steps.
     pub fn validate(&self, parameters: &Parameters, limits: &Limits) -> Result<()> {
-        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results } = self;
+        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results, alarms } =
+            self;
         // A ciphertext travels whole, however short its period is. This limit also bounds the time of the checks.
-        let ciphertexts = arguments.iter().chain(results).map(|tensor| tensor.layout.ciphertexts);
+        let ciphertexts = arguments.iter().chain(results).map(|tensor| tensor.layout.ciphertexts).chain([alarms.len()]);
         limits.check(Limit::Slots, ciphertexts.map(|count| count.saturating_mul(parameters.slots().count())))?;
         arguments.iter().chain(results).try_for_each(|encoding| check_encoding(encoding, parameters))?;
         require(
@@ -24,6 +25,10 @@ impl ClientSpec {
         )?;
         require(!inputs.is_empty() && inputs.len() == arguments.len(), "the inputs are not those that are packed")?;
         inputs.iter().zip(arguments).try_for_each(|(input, argument)| check_input(input, argument))?;
+        let fits_ring = |Alarm { period, limit: _, subject: _ }: &Alarm| {
+            period.is_power_of_two() && *period <= parameters.slots().count()
+        };
+        require(alarms.iter().all(fits_ring), "an alarm's period does not fit the ring")?;
         require(!outputs.is_empty(), "there is no output")?;
         outputs.iter().try_for_each(|output| check_output(output, results))?;
         let finishing =
@@ -33,20 +38,23 @@ impl ClientSpec {
 }
 
 fn check_encoding(encoding: &Encoding, parameters: &Parameters) -> Result<()> {
-    let Encoding { shape, layout, scaling: Scaling { scale, offset }, level, bound: _ } = encoding;
+    let Encoding { shape, layout, scaling: Scaling { scale, offset }, level, bound: _, grid } = encoding;
     check_layout(layout, parameters.slots().count())?;
     check_shape(shape, layout)?;
     check_stripes(scale, layout.size())?;
     check_stripes(offset, layout.size())?;
+    require(grid.is_none_or(|grid| grid.step.is_normal() && grid.origin.is_finite()), "a grid has no usable step")?;
     require(*level <= parameters.top(), "a tensor's level is above the top")
 }
 
 fn check_input(input: &InputSpec, argument: &Encoding) -> Result<()> {
-    let InputSpec { name: _, shape, bounds, clip: _, factor, offset } = input;
+    let InputSpec { name: _, shape, low, high, step, likely_step, clip: _, factor, offset } = input;
     check_shape(shape, &argument.layout)?;
-    require(bounds.low <= bounds.high, "an input's bounds are not an interval")?;
-    check_values(factor, input.size())?;
-    check_values(offset, input.size())
+    [low, high].into_iter().try_for_each(|ends| check_stripes(ends, input.size()))?;
+    // Comparing every pair could take time far beyond the file's size, and an empty interval only refuses its element.
+    let is_interval = low.at(0) <= high.at(0);
+    require(is_interval, "an input's bounds are not an interval")?;
+    [step, likely_step, factor, offset].into_iter().try_for_each(|values| check_values(values, input.size()))
 }
 
 fn check_output(

@@ -13,13 +13,22 @@ use crate::layout::Layout;
 use crate::map::Matrix;
 use crate::method;
 use crate::program::{InputSpec, Program};
-use crate::stage::{Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
+use crate::stage::{Alarms, Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 
 impl Program {
     /// Checks all but its client's part, which must be valid.
     pub fn validate(&self, parameters: &Parameters, limits: &Limits) -> Result<()> {
         let Self { spec, report, scheduled } = self;
-        let Scheduled { steps, results, layouts, radix_bits, bootstrap_period, pairs_bootstraps: _ } = scheduled;
+        let Scheduled {
+            steps,
+            results,
+            result_levels: _,
+            alarms,
+            layouts,
+            radix_bits,
+            bootstrap_period,
+            pairs_bootstraps: _,
+        } = scheduled;
         let is_its_report = report.log_degree == parameters.log_degree()
             && report.security_bits == parameters.security().bits()
             && report.errors.len() == spec.outputs.len()
@@ -36,6 +45,8 @@ impl Program {
         let sizes = results.iter().map(|result| steps.get(result.0).map(|step| step.tensor.size()));
         let packed = spec.results.iter().map(|result| Some(result.layout.size()));
         require(sizes.eq(packed), "the results are not those that are packed")?;
+
+        check_alarms(alarms, steps)?;
 
         limits.check(Limit::Slots, slots(scheduled))?;
         limits.check(Limit::Operations, operations(scheduled))?;
@@ -115,6 +126,14 @@ impl Context<'_> {
         let suffice = needs.into_iter().all(|(operand, levels)| self.earlier[operand.0].level >= step.level + levels);
         require(is_bootstrap || suffice, "an operand has too few levels left")
     }
+}
+
+fn check_alarms(alarms: &Alarms, steps: &[Step]) -> Result<()> {
+    let Alarms { watched, terms: _, comparisons, has_counter: _, allowance: _ } = alarms;
+    let counted = comparisons.iter().flat_map(|counted| [&counted.argument, &counted.sign]);
+    watched.iter().chain(counted).try_for_each(|step| item(steps, step.0, "watched step").map(drop))?;
+    let are_in_order = watched.is_sorted_by(|a, b| a < b) && comparisons.is_sorted_by(|a, b| a.sign < b.sign);
+    require(are_in_order, "the watched steps are not in order")
 }
 
 fn check_polynomial(Polynomial { channels, series, intervals }: &Polynomial, size: usize) -> Result<()> {

@@ -1,0 +1,127 @@
+//! All that is learnt about a graph before any polynomial or parameter is chosen.
+
+use std::collections::HashMap;
+
+use comte_graph::{Graph, Result};
+
+use super::cases::Cases;
+use super::{memory, samples};
+use crate::analysis::{Calibration, Influence, Occupancy, Ranges, influences};
+use crate::expand::{check_constants, check_sizes, expand};
+use crate::options::Options;
+use crate::program::InputSpec;
+use crate::stage::{NodeId, Primitives};
+use crate::striped::Striped;
+
+/// A calibrated program is a large network if it applies this many functions, to this many elements in all.
+const LARGE_FUNCTIONS: usize = 8;
+const LARGE_ELEMENTS: usize = 1 << 20;
+
+pub(super) struct Study<'a> {
+    pub graph: &'a Graph,
+    pub options: &'a Options,
+    pub inputs: Vec<InputSpec>,
+    pub primitives: Primitives,
+    pub calibration: Option<Calibration>,
+    pub ranges: Ranges,
+    /// Those whose ranges allow either answer.
+    pub comparisons: Vec<Compared>,
+    pub cases: Cases,
+    /// For each [watched](Self::watched) tensor. They are empty for a calibrated program in whose gaps nothing can fall.
+    pub influences: Vec<HashMap<NodeId, Influence>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Compared {
+    pub node: NodeId,
+    pub argument: NodeId,
+}
+
+impl<'a> Study<'a> {
+    pub fn new(graph: &'a Graph, options: &'a Options) -> Result<Self> {
+        let mut inputs = InputSpec::all(graph, options)?;
+        check_sizes(graph)?;
+        let primitives = expand(graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>());
+        check_constants(&primitives)?;
+        let lanes = samples::lanes(&primitives, options.samples.len());
+        memory::check_tensors(&primitives, lanes, options.memory_limit)?;
+        let (calibration, samples) = if options.samples.is_empty() {
+            (None, samples::random(&primitives, &inputs, lanes))
+        } else {
+            let (calibration, samples) = samples::calibrate(&primitives, &inputs, &options.samples, lanes)?;
+            (Some(calibration), samples)
+        };
+        let bounds: Vec<_> = inputs.iter().map(InputSpec::ranges).collect();
+        let ranges = Ranges::new(&primitives, &bounds, calibration.as_ref(), options.resolution)?;
+        forget_unused_steps(&mut inputs, &primitives, &ranges);
+
+        let open = primitives.comparisons().filter(|&(node, _)| ranges.gap(node).constant.is_none());
+        let comparisons: Vec<Compared> = open.map(|(node, argument)| Compared { node, argument }).collect();
+        let arguments: Vec<NodeId> = comparisons.iter().map(|comparison| comparison.argument).collect();
+        let cases = Cases::new(&primitives, samples, &arguments);
+        tracing::debug!(nodes = primitives.nodes.len(), lanes, trials = cases.all.len() * lanes, "found the ranges");
+
+        let mut study = Self {
+            graph,
+            options,
+            inputs,
+            primitives,
+            calibration,
+            ranges,
+            comparisons,
+            cases,
+            influences: Vec::new(),
+        };
+        let is_needed = study.calibration.is_none() || study.counted().next().is_some();
+        let batches: Vec<_> = study.cases.all.iter().filter(|_| is_needed).map(|case| &case.inputs[..]).collect();
+        study.influences = influences(&study.primitives, &study.ranges, &batches, lanes, &study.watched());
+        Ok(study)
+    }
+
+    /// The tensors whose errors have targets: the outputs, and then the arguments of the comparisons.
+    pub fn watched(&self) -> Vec<NodeId> {
+        let arguments = self.comparisons.iter().map(|comparison| comparison.argument);
+        self.primitives.outputs.iter().copied().chain(arguments).collect()
+    }
+
+    /// The unit of each watched tensor's error: 1 for an output, and half of the gap for an argument.
+    pub fn units(&self) -> Vec<Striped<f64>> {
+        let gaps = self.comparisons.iter().map(|comparison| &self.ranges.gap(comparison.node).intervals);
+        let halves = gaps.map(|gaps| gaps.map(|gap| gap.radius()));
+        self.primitives.outputs.iter().map(|_| Striped::one()).chain(halves).collect()
+    }
+
+    /// The comparisons in whose gaps values can fall unseen.
+    pub fn counted(&self) -> impl Iterator<Item = &Compared> {
+        self.comparisons.iter().filter(|comparison| self.ranges.gap(comparison.node).is_counted())
+    }
+
+    /// Whether polynomials are fitted to the samples.
+    pub fn is_fitted(&self) -> bool {
+        self.calibration.as_ref().is_some_and(Calibration::is_fitted)
+    }
+
+    /// Whether it is fitted to samples, or is calibrated and large.
+    pub fn is_network(&self) -> bool {
+        let sizes: Vec<usize> = self.primitives.functions().map(|(node, ..)| self.primitives[node].size()).collect();
+        let is_large = sizes.len() >= LARGE_FUNCTIONS && sizes.iter().sum::<usize>() >= LARGE_ELEMENTS;
+        self.is_fitted() || (self.calibration.is_some() && is_large)
+    }
+}
+
+/// A step that is only likely matters to comparisons alone. Without one that relies on it, no value deserves a warning.
+fn forget_unused_steps(inputs: &mut [InputSpec], primitives: &Primitives, ranges: &Ranges) {
+    let mut is_relied_on = vec![false; primitives.nodes.len()];
+    for (node, argument) in primitives.comparisons() {
+        let gap = ranges.gap(node);
+        let has_likely_grid = primitives[argument].grids.values().iter().flatten().any(|grid| !grid.is_certain);
+        is_relied_on[argument.0] |= has_likely_grid && gap.occupancy == Occupancy::Warned;
+    }
+    for node in primitives.live().into_iter().rev() {
+        if is_relied_on[node.0] {
+            primitives[node].operands().into_iter().for_each(|operand| is_relied_on[operand.0] = true);
+        }
+    }
+    let unused = inputs.iter_mut().zip(is_relied_on).filter(|(_, is_relied_on)| !is_relied_on);
+    unused.for_each(|(input, _)| input.likely_step = Striped::zero());
+}
