@@ -9,6 +9,7 @@ from . import _native
 from ._arguments import Packed, expect, optional_whole, real, reals, whole
 from ._domains import checked_bounds, checked_step, domain, step_of_type
 from ._errors import InputError
+from ._links import Carry, Origin, carried, origins
 from ._ports import Port, assigned, many_samples, ports
 from ._program import ClientSpec, Program
 from ._tables import Arguments, arranged, header
@@ -44,6 +45,11 @@ class Options(TypedDict, total=False):
             keep their secret keys and their master keys.
         master_keys: Whether to leave room for master keys, whatever it costs. By default the compiler does if that
             costs under 10 % of the time.
+        carry: The input that the first output comes back as in the next run; a list of inputs for the first outputs;
+            or a dict from inputs to outputs' names. A carried value must stay within its input's bounds.
+        spare_levels: Lets other programs take the results, and leaves them so many levels of multiplication.
+        inputs_from: For each input that another program makes, that `Program` or its `ClientSpec`, or a pair of it and
+            an output's name. This program is then compiled under the same parameters.
     """
 
     bounds: tuple[ArrayLike, ArrayLike] | None
@@ -63,6 +69,9 @@ class Options(TypedDict, total=False):
     insecure_ring: int | None
     parameters: Program | ClientSpec | Parameters | None
     master_keys: bool | None
+    carry: Carry | None
+    spare_levels: int | None
+    inputs_from: Mapping[str, Origin] | None
 
 
 def by_input(calibrate: Any, inputs: int) -> Arguments:
@@ -98,10 +107,14 @@ def choices(options: Options) -> dict[str, Any]:
         "clip": bool(given.get("clip")),
         "parameters": _parameters(given["parameters"]) if "parameters" in given else None,
         "master_keys": bool(given["master_keys"]) if "master_keys" in given else None,
+        "inputs_from": origins(given.get("inputs_from")),
         "composite_relu": given.get("relu") == "composite",
         "memory_limit": optional_whole(given.get("memory_limit"), "memory_limit", 2**63),
         **{name: real(given[name], name) if name in given else None for name in ("target_error", "resolution")},
-        **{name: optional_whole(given.get(name), name) for name in ("max_depth", "ring", "insecure_ring")},
+        **{
+            name: optional_whole(given.get(name), name)
+            for name in ("max_depth", "ring", "insecure_ring", "spare_levels")
+        },
     }
 
 
@@ -134,5 +147,6 @@ def compiled(model: _native.Model, calibrate: Samples | None, options: Options) 
     if options.get("batch") is not None:
         model = model.batched(count := whole(options["batch"], "batch", 1))
         samples = _batches(samples, count, ports(model.inputs()))
+    chosen["carry"] = carried(options.get("carry"), [port.name for port in ports(model.outputs())])
     chosen |= {"samples": samples, "columns": columns}
     return Program._of(wait_for("compiling", lambda job: model.compile(chosen, job)))

@@ -8,6 +8,7 @@ mod doctor;
 mod files;
 mod infer;
 mod input;
+mod links;
 mod model;
 mod output;
 mod query;

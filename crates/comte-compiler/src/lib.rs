@@ -27,6 +27,7 @@ mod grid;
 mod layout;
 mod lower;
 mod map;
+mod matrix_vector;
 mod method;
 mod options;
 mod pack;
@@ -42,7 +43,7 @@ mod striped;
 mod testing;
 
 pub use compile::{compile, compile_watched};
-pub use options::{Normalisation, Options, Relu};
+pub use options::{InputFrom, Normalisation, Options, Relu};
 pub use program::{
-    Answer, ClientSpec, GapWidth, InputSpec, Label, Operation, OutputSpec, Program, Report, StoredSteps, overflow,
+    Answer, ClientSpec, GapWidth, InputSpec, Label, Operation, OutputSpec, Program, Report, Source, StoredSteps, overflow,
 };

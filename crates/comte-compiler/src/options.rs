@@ -6,6 +6,7 @@ use comte_ckks::Parameters;
 use comte_graph::shape::strides;
 use comte_graph::{Array, Domain, Interval, Result, invalid};
 
+use crate::program::ClientSpec;
 use crate::striped::Striped;
 
 /// How ReLU and the other piecewise linear functions are approximated.
@@ -51,6 +52,27 @@ pub struct Options {
     pub parameters: Option<Arc<Parameters>>,
     /// Whether to leave room for master keys, if that is not the compiler's to choose.
     pub master_keys: Option<bool>,
+    /// Inputs, each with the output that comes back as it.
+    pub carried: Vec<(String, String)>,
+    /// The inputs that other programs make.
+    pub inputs_from: Vec<InputFrom>,
+    /// The levels that results keep for a later program, if any may follow.
+    pub spare_levels: Option<usize>,
+}
+
+/// An input that is another program's output.
+#[derive(Clone, Debug)]
+pub struct InputFrom {
+    /// The name of the input.
+    pub input: String,
+    /// The name of the output.
+    pub output: String,
+    /// The other program's client part.
+    pub spec: Arc<ClientSpec>,
+    /// Its name.
+    pub model: [u8; 16],
+    /// Its parameters.
+    pub parameters: Arc<Parameters>,
 }
 
 impl Options {

@@ -14,6 +14,9 @@ const PRODUCTS_PER_ROOT: f64 = 2.0;
 /// A product with a plain vector and its rescaling, in key switches.
 const MASK_WORK: f64 = 0.3;
 
+/// A product of ciphertexts that is only added to others, in key switches.
+const SUMMED_PRODUCT_WORK: f64 = 0.06;
+
 /// A rotated diagonal is encoded over the primes of P too, which are about as many again as the level's own.
 const AUXILIARY_FACTOR: f64 = 1.8;
 
@@ -28,6 +31,10 @@ pub(crate) fn work<'a, I: Id, R: Borrow<Route>>(
         Kind::Linear { terms, .. } => {
             let routes: Vec<_> = terms.iter().map(|term| (term.route.borrow(), layout_of(term.source))).collect();
             return Route::work(&routes, layout, slots);
+        }
+        Kind::MatrixVector([_, vector]) => {
+            let rotations = layout_of(*vector).capacity() as f64;
+            return rotations + (1.0 + SUMMED_PRODUCT_WORK * rotations) * layout.ciphertexts as f64;
         }
         Kind::Input(_) | Kind::Bootstrap { .. } => 0.0,
         Kind::Multiply { .. } => 1.0,

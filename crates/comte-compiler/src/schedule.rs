@@ -4,12 +4,16 @@
 //! values are bootstrapped that are too low for it. The cuts are a shortest path over positions, priced by the cost
 //! model, and each position remembers how high the values are that its best path leaves alive.
 
+mod ends;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use comte_ckks::circuit::Split;
 use comte_ckks::{Level, Parameters};
 
+use self::ends::Ends;
+pub(crate) use self::ends::{link_shortfall, linked_depth};
 use crate::method::Route;
 use crate::price::Prices;
 use crate::stage::{Alarms, COUNTER_LEVELS, Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Step, StepId};
@@ -32,6 +36,7 @@ pub(crate) const RESULT_ROOM: f64 = 64.0;
 pub(crate) struct Placement {
     /// The start of a segment, by the index of its first step.
     cuts: BTreeMap<usize, Cut>,
+    ends: Ends,
     /// An estimate of one run on an H100.
     pub seconds: f64,
 }
@@ -82,7 +87,7 @@ struct Planner<'a> {
     needs: Vec<Vec<(PackedId, usize)>>,
     /// The last step that reads each.
     last_use: Vec<usize>,
-    least_levels: Vec<usize>,
+    ends: Ends,
     /// The seconds to bootstrap a tensor of each layout.
     bootstraps: Option<Vec<f64>>,
     /// The level at which a bootstrap starts, and the one at which it ends.
@@ -100,18 +105,19 @@ impl<'a> Planner<'a> {
         let prices = Prices::new(parameters);
         let bootstraps = packed.layouts.iter().map(|layout| prices.bootstraps(layout)).collect();
         let floor = parameters.bootstrap_level().map_or(0, |level| level.0);
-        let least_levels = least_levels(packed, parameters);
-        Self { packed, prices, needs, last_use, least_levels, bootstraps, floor, top: parameters.top().0 }
+        let top = parameters.top().0;
+        let ends = Ends::new(packed, least_levels(packed, parameters), floor, top);
+        Self { packed, prices, needs, last_use, ends, bootstraps, floor, top }
     }
 
     fn run(&self) -> Option<Placement> {
         let count = self.packed.steps.len();
         let mut paths: Vec<Option<Path>> = vec![None; count + 1];
-        paths[0] = Some(Path::default());
+        paths[0] = Some(Path { seconds: self.bootstrap_seconds(&self.ends.refreshed)?, ..Path::default() });
         for start in 0..count {
             let Some(path) = paths[start].clone() else { continue };
             let may_absorb = self.bootstraps.is_some() && matches!(self.packed.steps[start].kind, Kind::Mask(_));
-            for end in self.ends(start) {
+            for end in self.segment_ends(start) {
                 for absorbs_mask in [false, true].into_iter().filter(|&absorbs| may_absorb || !absorbs) {
                     let Some((seconds, cut)) = self.segment(&path, start..end, absorbs_mask) else { continue };
                     if paths[end].as_ref().is_none_or(|best| seconds < best.seconds) {
@@ -122,7 +128,8 @@ impl<'a> Planner<'a> {
             }
             paths[start].iter_mut().for_each(|path| path.available.clear());
         }
-        let mut placement = Placement { cuts: BTreeMap::new(), seconds: paths[count].as_ref()?.seconds };
+        let seconds = paths[count].as_ref()?.seconds;
+        let mut placement = Placement { cuts: BTreeMap::new(), ends: self.ends.clone(), seconds };
         let mut end = count;
         while end > 0 {
             let path = paths[end].take()?;
@@ -133,7 +140,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Where a segment from `start` may end. It stops once its own steps are deeper than the whole chain.
-    fn ends(&self, start: usize) -> std::ops::RangeInclusive<usize> {
+    fn segment_ends(&self, start: usize) -> std::ops::RangeInclusive<usize> {
         let count = self.packed.steps.len();
         if self.bootstraps.is_none() {
             return count..=count;
@@ -157,8 +164,8 @@ impl<'a> Planner<'a> {
         for index in steps.clone().rev() {
             let step = &self.packed.steps[index];
             let least = if self.last_use[index] >= steps.end { self.floor } else { 0 };
-            let level = needed.remove(&PackedId(index)).unwrap_or(0).max(least).max(self.least_levels[index]);
-            (level <= self.top).then_some(())?;
+            let level = needed.remove(&PackedId(index)).unwrap_or(0).max(least).max(self.ends.least[index]);
+            (level <= self.highest(index)).then_some(())?;
             if absorbs_mask && index == steps.start {
                 seconds += self.bootstraps.as_ref()?[step.layout.0];
                 continue;
@@ -171,10 +178,17 @@ impl<'a> Planner<'a> {
         }
         let too_low = needed.into_iter().filter(|(value, need)| path.available[value] < *need);
         let bootstrapped: Vec<PackedId> = too_low.map(|(value, _)| value).collect();
-        for value in &bootstrapped {
-            seconds += self.bootstraps.as_ref()?[self.packed.steps[value.0].layout.0];
-        }
-        Some((seconds, Cut { bootstrapped, absorbs_mask }))
+        Some((seconds + self.bootstrap_seconds(&bootstrapped)?, Cut { bootstrapped, absorbs_mask }))
+    }
+
+    /// `None` if there are values, and the parameters cannot bootstrap.
+    fn bootstrap_seconds(&self, values: &[PackedId]) -> Option<f64> {
+        values.iter().map(|value| Some(self.bootstraps.as_ref()?[self.packed.steps[value.0].layout.0])).sum()
+    }
+
+    /// The highest level that a step can have.
+    fn highest(&self, step: usize) -> usize {
+        self.ends.fixed_level(PackedId(step)).map_or(self.top, |level| level.min(self.top))
     }
 
     fn available(&self, path: &Path, cut: &Cut, steps: std::ops::Range<usize>) -> BTreeMap<PackedId, usize> {
@@ -183,7 +197,7 @@ impl<'a> Planner<'a> {
         for index in steps.clone() {
             let needs = if cut.absorbs_mask && index == steps.start { &[][..] } else { &self.needs[index] };
             let levels = needs.iter().map(|(operand, levels)| available[operand] - levels);
-            available.insert(PackedId(index), levels.min().unwrap_or(self.top));
+            available.insert(PackedId(index), levels.min().unwrap_or(self.highest(index)));
         }
         available.retain(|value, _| self.last_use[value.0] >= steps.end);
         available
@@ -202,9 +216,11 @@ impl Placement {
     pub fn apply(&self, packed: &Packed, parameters: &Parameters) -> (Scheduled, Vec<LoweredId>) {
         let (placed, first) = self.insert(packed);
         let mut least = vec![Level::BASE; placed.len()];
-        first.iter().zip(least_levels(packed, parameters)).for_each(|(step, level)| least[step.0] = Level(level));
+        first.iter().zip(&self.ends.least).for_each(|(step, &level)| least[step.0] = Level(level));
         let levels = levels(&placed, least, parameters);
-        let bounds = packed.results.iter().map(|result| packed.steps[result.0].tensor.bound);
+        let result_levels = packed.results.iter().zip(&self.ends.departures).map(|(result, &departure)| {
+            result_level(packed.steps[result.0].tensor.bound, parameters).max(Level(departure))
+        });
         let mut splits = Splits { parameters, known: HashMap::new() };
         let steps = placed.iter().zip(levels).map(|(Placed { kind, value }, level)| Step {
             kind: kind.advanced(|operand| operand, |term| splits.split(&term.route, level + 1)),
@@ -217,7 +233,7 @@ impl Placement {
         let scheduled = Scheduled {
             steps: steps.collect(),
             results: packed.results.iter().map(|result| first[result.0]).collect(),
-            result_levels: bounds.map(|bound| result_level(bound, parameters)).collect(),
+            result_levels: result_levels.collect(),
             alarms: Alarms::default(),
             layouts: packed.layouts.clone(),
             // Two bits at a time are faster but take half as many keys again, which matters unless a bootstrap dwarfs them.
@@ -233,7 +249,13 @@ impl Placement {
         let mut placed = Vec::new();
         let mut first: Vec<StepId> = Vec::new();
         let mut newest: Vec<StepId> = Vec::new();
+        let inputs = packed.steps.iter().take_while(|step| matches!(step.kind, Kind::Input(_))).count();
         for (index, step) in packed.steps.iter().enumerate() {
+            // A carried value is masked too, or the noise in its empty slots could grow from run to run.
+            for &value in self.ends.refreshed.iter().filter(|_| index == inputs) {
+                let input = std::mem::replace(&mut newest[value.0], StepId(placed.len()));
+                placed.push(Placed { kind: Kind::Bootstrap { input, masks: true }, value });
+            }
             let cut = self.cuts.get(&index).cloned().unwrap_or_default();
             for value in cut.bootstrapped {
                 let input = std::mem::replace(&mut newest[value.0], StepId(placed.len()));

@@ -54,6 +54,9 @@ struct Choices {
     insecure_ring: Option<u32>,
     parameters: Option<Py<Parameters>>,
     master_keys: Option<bool>,
+    carry: Vec<(String, String)>,
+    inputs_from: Vec<(String, Py<ClientSpec>, String)>,
+    spare_levels: Option<usize>,
 }
 
 impl Choices {
@@ -71,6 +74,11 @@ impl Choices {
         options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
         options = self.parameters.iter().fold(options, |options, given| options.parameters(&given.get().0));
         options = self.master_keys.into_iter().fold(options, Options::master_keys);
+        options = self.carry.iter().fold(options, |options, (input, output)| options.carry(input, output));
+        for (input, program, output) in &self.inputs_from {
+            options = options.input_from(input, &program.get().0, output);
+        }
+        options = self.spare_levels.into_iter().fold(options, Options::spare_levels);
         options = self.ring.into_iter().fold(options, Options::ring);
         Ok(self.insecure_ring.into_iter().fold(options, Options::insecure_ring))
     }

@@ -8,6 +8,7 @@ mod blend;
 mod block;
 mod compact;
 mod derivation;
+mod inner_products;
 mod inner_sums;
 mod key_switch;
 mod linear;

@@ -58,8 +58,7 @@ impl Lowering<'_, '_> {
         parameters.scale(level - 1) * parameters.chain().ratio(level, level - 1)
     }
 
-    /// The results of nodes that were pushed together. Only linear steps, real bootstraps and polynomials can have
-    /// more than one.
+    /// The results of nodes that were pushed together.
     fn step(&mut self, nodes: &[&Node]) -> Result<Vec<Cipher>> {
         let &Node { ref op, level, .. } = nodes[0];
         let log_degree = self.builder.parameters.log_degree();
@@ -76,6 +75,8 @@ impl Lowering<'_, '_> {
             Op::Power { .. } => return Err(Error::Circuit("a power is needed without its polynomial".into())),
             Op::Linear { .. } | Op::LinearSum(_) => return self.linear(nodes, level),
             Op::Refresh { slots, bound, .. } => return self.refresh(nodes, *slots, whole_bound(*bound), level),
+            Op::Rotate { input, .. } if nodes.len() > 1 => return self.rotations(*input, nodes, level),
+            Op::Multiply { .. } if nodes.len() > 1 => return self.inner_products(nodes, level),
             Op::Add { terms, .. } => {
                 let operands = terms.iter().map(|term| self.exact(term.1, level)).collect::<Vec<_>>();
                 let terms: Vec<_> = terms.iter().map(|term| Plain::Constant(term.0 as f64)).zip(&operands).collect();
@@ -128,6 +129,26 @@ impl Lowering<'_, '_> {
             _ => None,
         });
         self.builder.polynomial_and_powers(&x, series, &powers.collect::<Vec<_>>(), &|level| parameters.scale(level))
+    }
+
+    /// The nodes of [`Circuit::push_rotations`].
+    fn rotations(&mut self, input: Wire, nodes: &[&Node], level: Level) -> Result<Vec<Cipher>> {
+        let log_degree = self.builder.parameters.log_degree();
+        let steps =
+            nodes.iter().flat_map(|node| if let Op::Rotate { steps, .. } = &node.op { &steps[..] } else { &[] });
+        let automorphisms: Vec<Galois> = steps.map(|&steps| Galois::rotation(steps, log_degree)).collect();
+        let x = self.exact(input, level);
+        self.builder.each_automorphism(&x, &automorphisms)
+    }
+
+    /// The nodes of [`Circuit::push_inner_products`], whose operands alternate between a row and the column.
+    fn inner_products(&mut self, nodes: &[&Node], level: Level) -> Result<Vec<Cipher>> {
+        let mut factors = |node: &Node, side: usize| -> Vec<Cipher> {
+            node.op.operands().into_iter().skip(side).step_by(2).map(|wire| self.exact(wire, level)).collect()
+        };
+        let column = factors(nodes[0], 1);
+        let rows: Vec<_> = nodes.iter().map(|node| factors(node, 0)).collect();
+        self.builder.inner_products(&rows, &column, self.product_scale(level))
     }
 
     fn linear(&mut self, nodes: &[&Node], level: Level) -> Result<Vec<Cipher>> {

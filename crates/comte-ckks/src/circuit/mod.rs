@@ -109,6 +109,22 @@ impl Circuit {
         [wires[0], wires[1]]
     }
 
+    /// Appends a rotation of one wire by each of `steps`, none of which is a multiple of the slots. They are a function of
+    /// their own, which raises the wire once.
+    pub fn push_rotations(&mut self, input: Wire, steps: impl IntoIterator<Item = i64>, level: Level) -> Vec<Wire> {
+        self.push_alone(steps.into_iter().map(|step| Op::Rotate { input, steps: vec![step] }), level)
+    }
+
+    /// Appends, for each row, the sum of its products with `column`, and returns their results, one level lower. They are a
+    /// function of their own, which reads the column once.
+    pub fn push_inner_products(&mut self, rows: &[&[Wire]], column: &[Wire], level: Level) -> Vec<Wire> {
+        let sums = rows.iter().map(|row| {
+            let products = row.iter().zip(column).map(|(&a, &b)| (1, a, b)).collect();
+            Op::Multiply { products, scaled: Vec::new(), offset: None }
+        });
+        self.push_alone(sums, level)
+    }
+
     /// Ends the current function. Nodes of one function share launches, and equal functions share a plan.
     pub fn cut(&mut self) {
         self.section.0 += 1;
@@ -125,6 +141,13 @@ impl Circuit {
     /// Sets the tag of the nodes that follow. A call's cost is reported under the tag of its first node.
     pub fn set_tag(&mut self, tag: usize) {
         self.tag = tag;
+    }
+
+    fn push_alone(&mut self, ops: impl IntoIterator<Item = Op>, level: Level) -> Vec<Wire> {
+        self.cut();
+        let wires = self.push_step(ops, level);
+        self.cut();
+        wires
     }
 
     fn push_step(&mut self, ops: impl IntoIterator<Item = Op>, level: Level) -> Vec<Wire> {

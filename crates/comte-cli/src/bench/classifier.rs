@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use comte::{Array, ErrorKind, Model, Normalisation, Options, Program, Relu};
+use comte::{Array, Client, ErrorKind, Model, Normalisation, Options, PreparedProgram, Program, Relu};
 
 use super::{Bench, Record};
 use crate::input::{self, InputArgs};
@@ -171,6 +171,36 @@ impl Classifier {
             record = record.with("simulated_worst_error", agreement.worst_error);
         }
         bench.report(record)
+    }
+
+    /// The time to derive the program's keys from a file of master keys, and that to load a file of evaluation keys. The
+    /// derived keys must then meet the rule.
+    pub fn run_with_master_keys(&self, bench: &Bench) -> Result<()> {
+        let (loaded, images) = self.load(bench, true)?;
+        let start = Instant::now();
+        let program = loaded.compile(Some(&bench.device))?;
+        let prepared = PreparedProgram::new(&program, &bench.device)?;
+        let client = Client::new(program.client_spec())?;
+        let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR to a writable one")?;
+        let [master, evaluation] = ["master.keys", "eval.keys"].map(|name| folder.path().join(name));
+        client.save_master_keys(&master)?;
+        let setup_seconds = start.elapsed().as_secs_f64();
+
+        // A device forgets derived keys with their last server, so every run derives them all.
+        let (timing, server) = bench.time(|| Ok(prepared.server_from_key_file(&master)?))?;
+        let mut agreement = Agreement::default();
+        for (image, exact) in images.iter().zip(loaded.exact_many(&images)?) {
+            agreement.add(&client.decrypt(&server.run(&client.encrypt(image)?)?)?[0], &exact[0]);
+        }
+        drop(server);
+        client.save_evaluation_keys(&evaluation)?;
+        let (loading, _) = bench.time(|| Ok(prepared.server_from_key_file(&evaluation)?))?;
+
+        let record = Record::of_program(&format!("{}/keys", self.name), timing, setup_seconds, &program);
+        let record = record.with("master_key_bytes", program.report().master_key_bytes());
+        let record = record.with("load_seconds", loading.seconds).with("images", images.len());
+        let record = record.with("agreement", self.images.rule.check(&agreement)?);
+        bench.report(record.with("worst_error", agreement.worst_error))
     }
 
     /// The time for each image when several run at once, their transfers included.

@@ -5,6 +5,7 @@ mod classifier;
 mod helr;
 mod ops;
 mod record;
+mod search;
 mod sort;
 mod trees;
 
@@ -49,6 +50,7 @@ const WORKLOADS: &[Workload] = &[
     Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
     Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
     Workload { name: "trees", parts: &[], when: When::Named, run: trees::run },
+    Workload { name: "search/small", parts: &[], when: When::Named, run: |bench| search::SMALL.run(bench) },
     Workload { name: "sort", parts: &[], when: When::Always, run: sort::run },
     Workload { name: "helr", parts: &[], when: When::WithData, run: helr::run },
     Workload { name: "resnet20", parts: &[], when: When::WithData, run: |bench| RESNET_20.run(bench) },
@@ -59,14 +61,22 @@ const WORKLOADS: &[Workload] = &[
         when: When::Named,
         run: |bench| RESNET_20.run_side_by_side(bench),
     },
+    Workload {
+        name: "resnet20/keys",
+        parts: &[],
+        when: When::Named,
+        run: |bench| RESNET_20.run_with_master_keys(bench),
+    },
     Workload { name: "resnet18", parts: &[], when: When::Named, run: |bench| RESNET_18.run(bench) },
     Workload { name: "resnet50", parts: &[], when: When::Named, run: |bench| RESNET_50.run(bench) },
+    Workload { name: "search", parts: &[], when: When::Named, run: |bench| search::LARGE.run(bench) },
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20, resnet20/composite,
-    /// resnet20/throughput, resnet18, resnet50 or trees [default: the paper's five, those that need data only if it is given]
+    /// resnet20/throughput, resnet20/keys, resnet18, resnet50, trees, search or search/small [default: the paper's five,
+    /// those that need data only if it is given]
     #[arg(value_name = "WORKLOAD")]
     names: Vec<String>,
     /// The folder of benchmark data

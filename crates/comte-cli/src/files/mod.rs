@@ -36,7 +36,7 @@ pub fn samples(count: usize) -> String {
 }
 
 /// The limits on a compiled model or a client part.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct LimitArgs {
     /// The slots in all the tensors of a compiled model or a client part [default: 4294967296]
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -54,7 +54,7 @@ impl LimitArgs {
 }
 
 /// Loads a client part, or takes it from a whole compiled model.
-fn client_part(path: &Path, limits: &LimitArgs) -> Result<ClientSpec> {
+pub fn client_part(path: &Path, limits: &LimitArgs) -> Result<ClientSpec> {
     let spec = match FileKind::of_file(path)? {
         FileKind::Program => Program::load_with(path, &limits.options())?.client_spec().clone(),
         _ => ClientSpec::load_with(path, &limits.options())?,

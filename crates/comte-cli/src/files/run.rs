@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use comte::{Encrypted, Program, Server, Stored};
+use comte::{Encrypted, Program, Resident, Server, Stored};
 
 use super::LimitArgs;
 use crate::device::DeviceArgs;
@@ -19,6 +19,9 @@ pub struct Args {
     /// Further inputs that every sample shares, from `comte encrypt --only` or from an earlier run. It may be repeated
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
+    /// Give each sample's run the result of the one before, and write only the last. The model needs `compile --carry`
+    #[arg(long = "loop")]
+    in_a_loop: bool,
     /// The client's evaluation keys or master keys
     #[arg(long, value_name = "FILE")]
     keys: PathBuf,
@@ -45,20 +48,31 @@ pub fn run(args: &Args) -> Result<()> {
         program.client_spec().check_inputs(part).with_context(|| path.display().to_string())?;
         program.client_spec().check_key_file(&args.keys, Some(part))?;
     }
-    let server = {
+    let mut server = {
         let device = args.device.open()?;
         let _spinner = show::progress("preparing the model and the keys", None);
         Server::from_key_file(&program, &args.keys, &device)?
     };
-    let shared = shared.into_iter().map(|part| server.upload(&part)).collect::<comte::Result<Vec<_>>>()?;
-    let run = |inputs: Encrypted| {
+    let shared = shared.into_iter().map(|part| server.keep(&part)).collect::<comte::Result<Vec<_>>>()?;
+    let run = |parts: &[Resident], inputs: Encrypted| {
         let own = server.upload(&inputs)?;
-        server.download(&server.evaluate(&server.join(&shared.iter().chain([&own]).collect::<Vec<_>>())?)?)
+        server.evaluate(&server.join(&[&own].into_iter().chain(parts).collect::<Vec<_>>())?)
     };
     let (count, start) = (inputs.len(), Instant::now());
-    let results = inputs.map(|inputs| run(inputs?).with_context(name));
-    Encrypted::save_all(&args.output, show::progress("evaluating", Some(count)).wrap_iter(results))?;
+    let inputs = show::progress("evaluating", Some(count)).wrap_iter(inputs);
+    if args.in_a_loop {
+        // After the first run, whatever is not carried comes from the parts that are kept.
+        let mut parts = shared;
+        for inputs in inputs {
+            parts = vec![run(&parts, inputs?).with_context(name)?];
+        }
+        server.download(&parts[0])?.save(&args.output)?;
+    } else {
+        let results = inputs.map(|inputs| server.download(&run(&shared, inputs?)?));
+        Encrypted::save_all(&args.output, results.map(|result| result.with_context(name)))?;
+    }
     let each = show::seconds(start.elapsed().as_secs_f64() / count as f64);
-    show::note(format!("wrote {}: {}, {each} each", args.output.display(), super::samples(count)));
+    let what = if args.in_a_loop { "the result after " } else { "" };
+    show::note(format!("wrote {}: {what}{}, {each} each", args.output.display(), super::samples(count)));
     Ok(())
 }

@@ -7,6 +7,7 @@ use comte_graph::{Error, Function, Interval, Result};
 use super::domain::domain;
 use super::{Calibration, Gap};
 use crate::map::Map;
+use crate::matrix_vector;
 use crate::sizes::{by_class, classes, hull};
 use crate::stage::{Fact, Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
@@ -101,6 +102,7 @@ impl Propagation<'_> {
     fn add(&mut self, id: NodeId) -> Result<()> {
         let node = &self.primitives[id];
         self.ranges.proven[id.0] = node.operands().iter().all(|operand| self.ranges.proven[operand.0]);
+        self.ranges.proven[id.0] &= self.primitives.links.is_checked_by_client(id.0);
         let mut own = self.derived(id, node)?;
         if let Some(calibration) = self.calibration.filter(|_| follows_the_samples(node) && !self.is_exempt[id.0]) {
             let narrowed = own.zip(&self.believed(id, &own, calibration), Interval::within);
@@ -138,6 +140,9 @@ impl Propagation<'_> {
             }
             Primitive::Product(a, b) if a == b => elements[a.0].map(Interval::squared),
             Primitive::Product(a, b) => elements[a.0].zip(&elements[b.0], Interval::times),
+            Primitive::MatrixVector(a, b) => {
+                Striped::uniform(matrix_vector::range(&elements[a.0], &elements[b.0], self.primitives[*b].size()))
+            }
             Primitive::Apply { function, input, .. } => self.function(id, function, *input)?,
             Primitive::Compare(input, test) => {
                 let gap = Gap::new(*test, &elements[input.0], &self.primitives[*input].grids, self.resolution);

@@ -7,6 +7,7 @@ use comte_graph::{Function, Interval};
 
 use super::Ranges;
 use crate::batch::{Batch, add_to};
+use crate::matrix_vector;
 use crate::sizes::shares;
 use crate::stage::{NodeId, Primitive, Primitives};
 use crate::striped::Striped;
@@ -70,6 +71,11 @@ impl<'a> Differentiator<'a> {
         match &self.primitives[node].primitive {
             Primitive::Input(_) | Primitive::Compare(..) => {}
             Primitive::Known(input, _) => gradients.add(*input, gradient.to_vec()),
+            Primitive::MatrixVector(a, b) => {
+                let [of_a, of_b] = matrix_vector::gradients(gradient, &self.values[a.0], &self.values[b.0], self.lanes);
+                gradients.add(*a, of_a);
+                gradients.add(*b, of_b);
+            }
             Primitive::Product(a, b) => {
                 gradients.add(*a, times(&self.values[b.0]));
                 gradients.add(*b, times(&self.values[a.0]));
@@ -103,7 +109,7 @@ impl Gradients {
 fn nonlinear_operands(primitives: &Primitives, inputs: &[Batch], lanes: usize) -> Vec<Batch> {
     let mut needed = vec![false; primitives.nodes.len()];
     for node in &primitives.nodes {
-        if matches!(node.primitive, Primitive::Product(..) | Primitive::Apply { .. }) {
+        if matches!(node.primitive, Primitive::Product(..) | Primitive::MatrixVector(..) | Primitive::Apply { .. }) {
             node.operands().into_iter().for_each(|operand| needed[operand.0] = true);
         }
     }

@@ -94,6 +94,7 @@ impl Assembly<'_> {
             arguments: arguments.collect(),
             results: results.collect(),
             alarms,
+            links: self.study.declared.linkage(primitives, lowering),
         })
     }
 }

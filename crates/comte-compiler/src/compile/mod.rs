@@ -11,6 +11,7 @@ mod assemble;
 mod cases;
 mod edges;
 mod goal;
+mod links;
 mod memory;
 mod parameters;
 mod polynomials;

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use crate::emit::outline;
 use crate::options::Options;
 use crate::pack::{Memory, pack};
-use crate::schedule::{Placement, place_bootstraps};
+use crate::schedule::{Placement, link_shortfall, linked_depth, place_bootstraps};
 use crate::stage::{COUNTER_LEVELS, Lowered, LoweredId, Packed, Scheduled};
 
 /// The rings that are tried, and the smallest in which a bootstrap is.
@@ -152,9 +152,12 @@ impl<'a> Chooser<'a> {
         };
         let packed = self.packing(log_degree);
         Candidate::new(&packed, parameters).ok_or_else(|| {
+            if let Some(shortfall) = link_shortfall(&packed, given) {
+                return Error::Infeasible(shortfall);
+            }
             let shortfall = match given.recipe() {
                 Some(_) => format!("between bootstraps, and one operation needs {}", self.deepest_step()),
-                None => format!("and no bootstrap, and the program needs {}", packed.depth()),
+                None => format!("and no bootstrap, and the program needs {}", linked_depth(&packed)),
             };
             Error::Infeasible(format!(
                 "the given parameters have {levels} levels {shortfall}; allow a larger error, or compile without them and \
@@ -228,7 +231,8 @@ impl<'a> Chooser<'a> {
         // Packing takes time, so first see whether even the least possible depth fits.
         self.generate(&self.request(ring, scale_bits, self.lowered.depth(), None))?;
         let packed = self.packing(ring);
-        let mut depths = packed.depth()..=packed.depth() + COUNTER_LEVELS;
+        let least = linked_depth(&packed);
+        let mut depths = least..=least + COUNTER_LEVELS;
         // A counter, or a large result, may need the last steps higher.
         depths.find_map(|depth| Candidate::new(&packed, self.generate(&self.request(ring, scale_bits, depth, None))?))
     }
@@ -241,7 +245,7 @@ impl<'a> Chooser<'a> {
             let ratio_bits = bootstrap.ratio_bits.max(Some(LEAST_PAIRED_RATIO_BITS));
             shortest.bootstrap = Some(BootstrapRequest { ratio_bits, ..bootstrap.clone() });
         }
-        let needed = packed.depth() + if packed.counted.is_empty() { 0 } else { COUNTER_LEVELS };
+        let needed = linked_depth(&packed) + if packed.counted.is_empty() { 0 } else { COUNTER_LEVELS };
         let longest = self.options.max_depth.unwrap_or(LONGEST_CHAIN).min(needed);
         let candidates = (shortest.depth..=longest)
             .into_par_iter()

@@ -39,6 +39,10 @@ const PEAK_ALLOWANCE: f64 = 1.5;
 /// A source whose instability is above this share of what is safe counts as that share of the budget.
 const NOTABLE: f64 = 0.5;
 
+/// A value that is carried without a bootstrap is a total, which gathers the rounding of every run. Where a scale allows,
+/// it stays within the target for this many.
+const ACCUMULATED_RUNS: f64 = 1000.0;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setting {
     scale_bits: u32,
@@ -159,7 +163,10 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
                 Some(noise.instability(&decided.scheduled)).filter(|&share| share > NOTABLE).unwrap_or(0.0);
             trial.disturbance(lowering, &baseline, decided.noisy(&noise)).max(instability * budget)
         });
-        let parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");
+        let mut parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");
+        if !lowering.lowered.links.carried.is_empty() && decided.parameters.recipe().is_none() {
+            parts[Source::Rounding as usize] *= ACCUMULATED_RUNS.sqrt();
+        }
         let is_promising = together(parts) <= allowance * budget;
         let ratio_bits = decided.parameters.recipe().map_or(setting.ratio_bits, |recipe| recipe.ratio_bits);
         next =

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use comte_graph::{Graph, Result};
 
 use super::cases::Cases;
+use super::links::Declared;
 use super::{memory, samples};
 use crate::analysis::{Calibration, Influence, Occupancy, Ranges, influences};
 use crate::expand::{check_constants, check_sizes, expand};
@@ -20,6 +21,7 @@ const LARGE_ELEMENTS: usize = 1 << 20;
 pub(super) struct Study<'a> {
     pub graph: &'a Graph,
     pub options: &'a Options,
+    pub declared: Declared<'a>,
     pub inputs: Vec<InputSpec>,
     pub primitives: Primitives,
     pub calibration: Option<Calibration>,
@@ -39,10 +41,12 @@ pub(super) struct Compared {
 
 impl<'a> Study<'a> {
     pub fn new(graph: &'a Graph, options: &'a Options) -> Result<Self> {
-        let mut inputs = InputSpec::all(graph, options)?;
+        let declared = Declared::new(graph, options)?;
+        let mut inputs = declared.inputs()?;
         check_sizes(graph)?;
-        let primitives = expand(graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>());
+        let mut primitives = expand(graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>());
         check_constants(&primitives)?;
+        primitives.links = declared.among(&primitives, &inputs)?;
         let lanes = samples::lanes(&primitives, options.samples.len());
         memory::check_tensors(&primitives, lanes, options.memory_limit)?;
         let (calibration, samples) = if options.samples.is_empty() {
@@ -64,6 +68,7 @@ impl<'a> Study<'a> {
         let mut study = Self {
             graph,
             options,
+            declared,
             inputs,
             primitives,
             calibration,

@@ -10,7 +10,7 @@ use super::study::Study;
 use super::{advice, samples};
 use crate::batch::Batch;
 use crate::lower::Lowering;
-use crate::simulate::{Noise, Simulation};
+use crate::simulate::{Lent, Noise, Simulation};
 use crate::stage::{Id, LoweredId, NodeId, Scheduled};
 
 /// The expected error is this many times the worst one seen, since other inputs will find worse.
@@ -184,18 +184,18 @@ impl<'a> Trial<'a> {
         (self.watch)();
         let case = &self.study.cases.all[case];
         match noisy {
-            None => self.run(&Simulation::lowered(&lowering.lowered), case, lowering, LoweredId, seed),
+            None => self.run(Simulation::lowered(&lowering.lowered), case, lowering, LoweredId, seed),
             Some(Noisy { scheduled, origins, noise }) => {
-                self.run(&Simulation::scheduled(scheduled, noise), case, lowering, |step| origins[step], seed)
+                self.run(Simulation::scheduled(scheduled, noise), case, lowering, |step| origins[step], seed)
             }
         }
     }
 
-    fn run<I: Id, R>(
+    fn run<'s, I: Id, R>(
         &self,
-        simulation: &Simulation<I, R>,
-        case: &Case,
-        lowering: &Lowering,
+        simulation: Simulation<'s, I, R>,
+        case: &'s Case,
+        lowering: &'s Lowering,
         origin: impl Fn(usize) -> LoweredId,
         seed: usize,
     ) -> Result<Deviations> {
@@ -220,6 +220,7 @@ impl<'a> Trial<'a> {
                 )
             });
         let mut arguments: Vec<Argument> = arguments.collect();
+        let simulation = simulation.with_lent(Lent::all(lowering, &case.inputs));
         let outcome = simulation.run(lanes, seed as u64, input, |step, values| {
             arguments.iter_mut().for_each(|argument| argument.visit(origin(step), values));
         });

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod linear;
+mod matrix_vector;
 mod polynomial;
 
 use comte_ckks::circuit::{Circuit, Op, Plain, Refresh, Wire};
@@ -112,6 +113,7 @@ impl<'a> Emitter<'a> {
                 let product = Op::Multiply { products: vec![(*factor, a, b)], scaled: Vec::new(), offset: None };
                 emitter.circuit.push(product, level + 1)
             }),
+            Kind::MatrixVector(operands) => self.matrix_vector(step, *operands),
             Kind::Polynomial { input, polynomial } => self.polynomial(id, *input, polynomial),
             Kind::Mask(input) => {
                 let masks = self.masks(step);
@@ -131,12 +133,15 @@ impl<'a> Emitter<'a> {
     }
 
     fn bootstrap(&mut self, step: &Step, input: StepId, masks: bool) -> Vec<Wire> {
+        // The repeats of a carried input would drift apart from run to run. Its own period makes them equal again.
+        let is_carried = masks && matches!(self.scheduled.steps[input.0].kind, Kind::Input(_));
+        let period = if is_carried { self.scheduled.layout(input).period } else { self.scheduled.bootstrap_period };
         let masks = masks.then(|| self.masks(step));
         let inputs = self.wires[input.0].iter().enumerate();
         let inputs =
             inputs.map(|(index, &input)| Refresh { input, mask: masks.as_ref().map(|masks| masks[index].clone()) });
         let inputs: Vec<Refresh> = inputs.collect();
-        let slots = Slots::from_log(self.scheduled.bootstrap_period.ilog2());
+        let slots = Slots::from_log(period.ilog2());
         let level = self.parameters.bootstrap_level().unwrap_or_default();
         let together = inputs.chunks(if self.scheduled.pairs_bootstraps { inputs.len() } else { 1 });
         let bound = step.tensor.bootstrap_bound();

@@ -15,6 +15,11 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
             let images = terms.iter().map(|(source, map)| image(map, &earlier[*source].grids));
             images.fold(offset.map(|value| Some(Grid::constant(value))), |sum, term| combined(&sum, &term, Grid::plus))
         }
+        Primitive::MatrixVector(a, b) => {
+            let [a, b] = [a, b].map(|operand| common_grid(&earlier[*operand].grids));
+            // Any number of terms on a grid stay on the coarsest one that also has zero.
+            Striped::uniform(a.zip(b).and_then(|(a, b)| a.times(b)?.union(Grid::constant(0.0))))
+        }
         Primitive::Product(a, b) => combined(&earlier[*a].grids, &earlier[*b].grids, Grid::times),
         Primitive::Apply { function, input, tolerance: None } => {
             earlier[*input].grids.map(|grid| after(function, grid?))
@@ -23,6 +28,10 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
         Primitive::Known(input, _) => earlier[*input].grids.clone(),
         Primitive::Input(_) | Primitive::Apply { .. } => Striped::uniform(None),
     }
+}
+
+fn common_grid(grids: &Grids) -> Option<Grid> {
+    grids.values().iter().try_fold(grids.at(0)?, |common, grid| common.union((*grid)?))
 }
 
 /// Functions that choose between their argument and something else keep it on a grid.

@@ -14,6 +14,7 @@ use comte_graph::{Function, Graph, Interval, Label, Node, Op, Reduction, Result,
 use self::builder::{Builder, Operand};
 use crate::grid::Grids;
 use crate::map::{Kernel, Map};
+use crate::matrix_vector;
 use crate::stage::{Fact, Primitive, Primitives};
 
 /// `inputs` has the grids of each input.
@@ -157,8 +158,17 @@ impl Expansion<'_> {
         match (self.graph.as_constant(a), self.graph.as_constant(b)) {
             (Some(weights), _) => self.builder.plain_times(weights, &self.operand(b), outer),
             (_, Some(weights)) => self.builder.times_plain(&self.operand(a), weights, outer),
+            _ if self.is_private_input(a) && matrix_vector::suits(self.graph.shape(a), self.graph.shape(b)) => {
+                let [matrix, vector] = [a, b].map(|value| self.operand(value)).map(|x| self.builder.node(&x));
+                self.builder.push(Primitive::MatrixVector(matrix, vector), shape)
+            }
             _ => self.builder.encrypted_product(&self.operand(a), &self.operand(b), shape),
         }
+    }
+
+    /// Whether a tensor is an input with one reader, which can therefore choose its layout.
+    fn is_private_input(&self, value: Value) -> bool {
+        matches!(self.graph.nodes()[value.index()].op, Op::Input(_)) && self.readers[value.index()] == 1
     }
 
     /// A ReLU that only the pooling reads comes after it: the result is the same, and there are fewer elements.

@@ -6,6 +6,7 @@
 
 mod anchored;
 mod canvas;
+mod diagonals;
 mod ordered;
 mod pattern;
 
@@ -16,6 +17,7 @@ use comte_graph::{Extent, PAD};
 
 pub(crate) use self::anchored::anchored;
 pub(crate) use self::canvas::Canvas;
+pub(crate) use self::diagonals::Diagonals;
 pub(crate) use self::ordered::Order;
 pub(crate) use self::pattern::{Empty, Pattern, map_shared, vector};
 
@@ -34,6 +36,7 @@ pub(crate) enum Placement {
     Tiled(Vec<TiledAxis>),
     /// For each element, its ciphertext times the period, plus its slot.
     Listed(Arc<[u32]>),
+    Diagonals(Diagonals),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +132,7 @@ impl Layout {
         match &self.placement {
             Placement::Tiled(axes) => axes.iter().map(|axis| axis.length).product(),
             Placement::Listed(positions) => positions.len(),
+            Placement::Diagonals(Diagonals { rows, columns }) => rows * columns,
         }
     }
 
@@ -147,6 +151,7 @@ impl Layout {
         let axes = match &self.placement {
             Placement::Tiled(axes) => axes,
             Placement::Listed(positions) => return positions.clone(),
+            Placement::Diagonals(diagonals) => return diagonals.positions(self.period).collect(),
         };
         let mut positions = vec![0];
         for axis in axes {
@@ -168,7 +173,7 @@ impl Layout {
     pub fn filled(&self, ciphertext: usize) -> usize {
         match &self.placement {
             Placement::Tiled(axes) => axes.iter().map(|axis| axis.within(ciphertext).len()).product(),
-            Placement::Listed(all) => all.iter().filter(|&&at| at as usize / self.period == ciphertext).count(),
+            _ => self.positions().iter().filter(|&&at| at as usize / self.period == ciphertext).count(),
         }
     }
 
@@ -273,7 +278,11 @@ fn slice(axis: &TiledAxis, start: usize, end: usize) -> Option<TiledAxis> {
 /// Each axis as the sizes of its tiles, highest digit first: `s` with its step in slots, or `c` across ciphertexts.
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Placement::Tiled(axes) = &self.placement else { return write!(f, "listed/{}", self.period) };
+        let axes = match &self.placement {
+            Placement::Tiled(axes) => axes,
+            Placement::Listed(_) => return write!(f, "listed/{}", self.period),
+            Placement::Diagonals(_) => return write!(f, "diagonals/{}", self.period),
+        };
         let describe = |tile: &Tile| match tile.step {
             Step::Slots(slots) => format!("{}s{slots}", tile.size),
             Step::Ciphertexts(_) => format!("{}c", tile.size),

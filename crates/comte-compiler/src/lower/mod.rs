@@ -5,6 +5,8 @@
 //! `[-1, 1]` merges in at that moment. A layer's bias, batch norm, residual sum and range thus share one level.
 
 mod functions;
+mod links;
+mod matrix_vector;
 mod pending;
 
 use std::collections::HashMap;
@@ -12,13 +14,14 @@ use std::collections::HashMap;
 use comte_graph::{Interval, View};
 
 use self::functions::Call;
+use self::links::Passed;
 use self::pending::Pending;
 use crate::analysis::Ranges;
 use crate::approximate::Form;
 use crate::map::Map;
 use crate::scaling::{SMALLEST_SCALE, Scaling};
 use crate::sizes::classes;
-use crate::stage::{Kind, Lowered, LoweredId, LoweredStep, NodeId, Primitive, Primitives, Tensor, Term};
+use crate::stage::{Kind, Links, Lowered, LoweredId, LoweredStep, NodeId, Primitive, Primitives, Tensor, Term};
 use crate::striped::Striped;
 
 /// The largest bound that a step may have in order to save a level.
@@ -57,6 +60,7 @@ pub(crate) struct Lowering {
     /// For each of the steps' results, its node and scaling.
     pub results: Vec<(NodeId, Scaling)>,
     pub signs: Vec<Sign>,
+    pub passed: Vec<Passed>,
 }
 
 /// The node whose value a step holds, and what 1 in its slots is worth at most.
@@ -102,12 +106,19 @@ pub(crate) fn lower(
     gain: Gain,
     counts: bool,
 ) -> Lowering {
-    let lowered = Lowered { steps: Vec::new(), results: Vec::new(), counted: Vec::new() };
-    let lowering =
-        Lowering { lowered, meanings: Vec::new(), inputs: Vec::new(), results: Vec::new(), signs: Vec::new() };
+    let lowered = Lowered { links: Links::default(), steps: Vec::new(), results: Vec::new(), counted: Vec::new() };
+    let lowering = Lowering {
+        lowered,
+        meanings: Vec::new(),
+        inputs: Vec::new(),
+        results: Vec::new(),
+        signs: Vec::new(),
+        passed: Vec::new(),
+    };
     let pending = vec![None; primitives.nodes.len()];
     let mut writer = Writer { primitives, ranges, gain, lowering, depths: Vec::new(), pending };
     (0..ranges.inputs.len()).for_each(|index| writer.input(index));
+    writer.copy_given_inputs();
 
     let mut results: Vec<NodeId> = Vec::new();
     for &output in &primitives.outputs {
@@ -119,7 +130,7 @@ pub(crate) fn lower(
         let value = writer.node(node, forms);
         let is_cheap = value.is_cheap();
         writer.pending[node.0] = Some(value);
-        if readers[node.0] > 1 && !is_cheap {
+        if !writer.store_if_carried(node) && readers[node.0] > 1 && !is_cheap {
             writer.store(node);
         }
         liveness.expiring(node.0).iter().for_each(|&expired| writer.pending[expired] = None);
@@ -127,6 +138,8 @@ pub(crate) fn lower(
     results.into_iter().for_each(|node| writer.result(node));
     let counted = writer.lowering.signs.iter().filter(|sign| counts && ranges.gap(sign.node).is_counted());
     writer.lowering.lowered.counted = counted.map(|sign| sign.step).collect();
+    writer.move_factors_to_vectors();
+    writer.lowering.lowered.links = primitives.links.renamed(|node| writer.lowering.result_of(node));
     writer.lowering
 }
 
@@ -188,13 +201,18 @@ impl Writer<'_> {
     }
 
     fn input(&mut self, index: usize) {
-        let scaling = Scaling::new(&classes(&self.ranges.inputs[index]));
+        let imposed = self.linked_scaling(index).or_else(|| self.matrix_scaling(NodeId(index)));
+        let scaling = imposed.unwrap_or_else(|| Scaling::new(&classes(&self.ranges.inputs[index])));
         let step = self.push(NodeId(index), Kind::Input(index), 1.0, &scaling.scale);
         self.pending[index] = Some(self.scaled(step, scaling.scale.clone(), scaling.offset.clone()));
         self.lowering.inputs.push(scaling);
     }
 
     fn result(&mut self, node: NodeId) {
+        if let Some((step, scaling)) = self.passed_result(node) {
+            self.lowering.lowered.results.push(step);
+            return self.lowering.results.push((node, scaling));
+        }
         let range = self.ranges.of(node);
         let offset = range.useful_offset();
         let mut value = self.value(node).clone();
@@ -215,6 +233,7 @@ impl Writer<'_> {
             }
             Primitive::Affine { terms, offset } => self.affine(terms, offset),
             Primitive::Product(a, b) => self.product(node, [*a, *b]),
+            Primitive::MatrixVector(a, b) => self.matrix_vector(node, [*a, *b]),
             Primitive::Apply { input, .. } | Primitive::Compare(input, _) => {
                 self.function(Call { node, input: *input }, &forms[&node])
             }
@@ -298,6 +317,10 @@ impl Writer<'_> {
         {
             return *source;
         }
+        self.new_linear(node, value, bound, scale)
+    }
+
+    fn new_linear(&mut self, node: NodeId, value: Pending, bound: f64, scale: &Striped<f64>) -> LoweredId {
         let terms = value.terms.into_iter().map(|(source, map)| Term { source, map, route: () });
         self.push(node, Kind::Linear { terms: terms.collect(), offset: value.offset }, bound, scale)
     }

@@ -6,7 +6,8 @@ use crate::stage::{Kind, Lowered};
 const DEEPEST_LEVELED: usize = 24;
 
 pub(super) struct Facts {
-    /// For each step, the first step that must have the same layout: they meet in a product or a polynomial.
+    /// For each step, the first step that must have the same layout: they meet in a product or a polynomial, or one is
+    /// carried to the other.
     pub classes: Vec<usize>,
     /// Whether each step's empty slots hold no more than ordinary noise.
     pub clean: Vec<bool>,
@@ -45,12 +46,14 @@ fn heights(lowered: &Lowered) -> Vec<usize> {
 
 fn classes(lowered: &Lowered) -> Vec<usize> {
     let mut parents: Vec<usize> = (0..lowered.steps.len()).collect();
-    for (index, step) in lowered.steps.iter().enumerate().filter(|(_, step)| !matches!(step.kind, Kind::Linear { .. }))
-    {
-        for operand in step.kind.operands() {
-            let [a, b] = [index, operand.0].map(|step| root(&parents, step));
-            parents[a.max(b)] = a.min(b);
-        }
+    let steps = lowered.steps.iter().enumerate();
+    let slotwise = steps.filter(|(_, step)| !matches!(step.kind, Kind::Linear { .. } | Kind::MatrixVector(_)));
+    let meeting =
+        slotwise.flat_map(|(index, step)| step.kind.operands().into_iter().map(move |other| [index, other.0]));
+    let carried = lowered.links.carried.iter().map(|carried| [carried.input, lowered.results[carried.result].0]);
+    for pair in meeting.chain(carried) {
+        let [a, b] = pair.map(|step| root(&parents, step));
+        parents[a.max(b)] = a.min(b);
     }
     (0..parents.len()).map(|step| root(&parents, step)).collect()
 }

@@ -6,6 +6,7 @@
 
 mod choice;
 mod facts;
+mod imposed;
 mod in_place;
 mod style;
 
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 
 use self::choice::{Choice, Source, Tables, Weighing, choose, later_cost};
 use self::facts::Facts;
+use self::imposed::imposed_layouts;
 use self::style::Style;
 use crate::layout::Layout;
 use crate::map::Entries;
@@ -105,7 +107,8 @@ impl Packer<'_> {
     /// `None` if the style costs more than one that is known, or needs a larger table than it may have.
     fn assign(&self, style: &Style, tables: Tables) -> Option<Assignment> {
         let count = self.lowered.steps.len();
-        let mut assignment = Assignment { layouts: vec![None; count], routes: vec![Vec::new(); count], cost: 0.0 };
+        let layouts = imposed_layouts(self.lowered, &self.facts.classes, self.weighing.slots);
+        let mut assignment = Assignment { layouts, routes: vec![Vec::new(); count], cost: 0.0 };
         let least_cost = || self.least_cost.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, step) in self.lowered.steps.iter().enumerate() {
             let class = self.facts.classes[index];
@@ -172,7 +175,9 @@ impl Packer<'_> {
                 }
             }
         });
-        let mut packed = Packed { steps: Vec::new(), results: Vec::new(), counted: Vec::new(), layouts: Vec::new() };
+        let links = self.lowered.links.clone();
+        let mut packed =
+            Packed { links, steps: Vec::new(), results: Vec::new(), counted: Vec::new(), layouts: Vec::new() };
         let mut names: Vec<PackedId> = Vec::new();
         for (index, routes) in routes.into_iter().enumerate() {
             let spills = routes.iter().any(|route| route.spills);

@@ -50,7 +50,7 @@ impl Program {
                     methods.dedup();
                     "linear"
                 }
-                Kind::Multiply { .. } => "multiply",
+                Kind::Multiply { .. } | Kind::MatrixVector(_) => "multiply",
                 Kind::Polynomial { polynomial, .. } => {
                     degree = Some(polynomial.degree());
                     "polynomial"

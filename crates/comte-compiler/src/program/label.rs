@@ -7,7 +7,7 @@ use comte_ckks::{Complex, Level};
 use comte_graph::{Array, Error, Interval, Result, invalid};
 
 use super::{ClientSpec, Encoding, InputSpec};
-use crate::layout::{Layout, Placement, Step};
+use crate::layout::{Diagonals, Layout, Placement, Step};
 use crate::striped::Striped;
 
 /// Up to this size a layout is known by its positions, which are all that a client part in version 1 keeps of it.
@@ -111,6 +111,7 @@ fn layout_words(layout: &Layout) -> Vec<usize> {
                 }));
             }
         }
+        Placement::Diagonals(Diagonals { rows, columns }) => words.extend([*rows, *columns]),
         _ => words.extend(layout.positions().iter().map(|&position| position as usize)),
     }
     words

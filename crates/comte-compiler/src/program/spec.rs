@@ -10,7 +10,7 @@ use comte_ckks::{Complex, Level, Slots};
 use comte_graph::{Array, Error, Finish, Result, invalid};
 use zeroize::Zeroizing;
 
-use super::{Alarm, InputSpec};
+use super::{Alarm, InputSpec, Linkage};
 use crate::grid::Grid;
 use crate::layout::Layout;
 use crate::scaling::{OVERFLOW, Scaling};
@@ -83,6 +83,7 @@ pub struct ClientSpec {
     pub(crate) results: Vec<Encoding>,
     /// Their ciphertexts follow those of the results.
     pub(crate) alarms: Vec<Alarm>,
+    pub(crate) links: Linkage,
 }
 
 impl Encoding {
@@ -166,9 +167,10 @@ impl ClientSpec {
             }
             arrays.push(Array::new(shape, &*values)?);
         }
+        let warnings = undecided.into_iter().chain(self.carried_beyond_bounds(&arrays)).collect();
         let outputs =
             self.outputs.iter().map(|output| Finish::apply_all(&output.finish, arrays[output.result].clone()));
-        Ok(Answer { outputs: outputs.collect::<Result<_>>()?, warnings: Vec::from_iter(undecided) })
+        Ok(Answer { outputs: outputs.collect::<Result<_>>()?, warnings })
     }
 }
 

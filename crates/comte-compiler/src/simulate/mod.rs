@@ -1,6 +1,7 @@
 //! Runs steps on plain numbers, with the same polynomials as under encryption and a model of its noise.
 
 mod clenshaw;
+mod lent;
 mod noise;
 
 use std::f64::consts::TAU;
@@ -9,9 +10,11 @@ use comte_graph::Figure;
 use comte_graph::liveness::Liveness;
 use comte_graph::shape::coordinates;
 
+pub(crate) use self::lent::Lent;
 use self::noise::Draws;
 pub(crate) use self::noise::{Noise, Source};
 use crate::batch::{Batch, sample, total};
+use crate::matrix_vector;
 use crate::scaling::OVERFLOW;
 use crate::stage::{Id, Kind, Lowered, LoweredId, Polynomial, Scheduled, SplitRoute, StepId, Tensor};
 
@@ -25,6 +28,7 @@ const LEAST_LIMITING_DEGREE: usize = 8;
 pub(crate) struct Simulation<'a, I, R> {
     steps: Vec<(&'a Kind<I, R>, &'a Tensor)>,
     results: &'a [I],
+    lent: Vec<Lent<'a>>,
     noise: &'a Noise,
 }
 
@@ -39,18 +43,23 @@ impl<'a> Simulation<'a, LoweredId, ()> {
     pub fn lowered(lowered: &'a Lowered) -> Self {
         static SILENCE: Noise = Noise { steps: Vec::new(), rescale: 0.0, ratio: None };
         let steps = lowered.steps.iter().map(|step| (&step.kind, &step.tensor)).collect();
-        Self { steps, results: &lowered.results, noise: &SILENCE }
+        Self { steps, results: &lowered.results, lent: Vec::new(), noise: &SILENCE }
     }
 }
 
 impl<'a> Simulation<'a, StepId, SplitRoute> {
     pub fn scheduled(scheduled: &'a Scheduled, noise: &'a Noise) -> Self {
         let steps = scheduled.steps.iter().map(|step| (&step.kind, &step.tensor)).collect();
-        Self { steps, results: &scheduled.results, noise }
+        Self { steps, results: &scheduled.results, lent: Vec::new(), noise }
     }
 }
 
-impl<I: Id, R> Simulation<'_, I, R> {
+impl<'a, I: Id, R> Simulation<'a, I, R> {
+    /// The same, reading these inputs where they are.
+    pub fn with_lent(self, lent: Vec<Lent<'a>>) -> Self {
+        Self { lent, ..self }
+    }
+
     /// `input` gives the slots of each input. `amend` may change the value of each step, by its index.
     pub fn run(
         &self,
@@ -71,8 +80,16 @@ impl<I: Id, R> Simulation<'_, I, R> {
         for index in liveness.needed() {
             let (kind, tensor) = self.steps[index];
             let expiring = liveness.expiring(index);
-            let mut value =
-                if let Kind::Input(index) = kind { input(*index) } else { run.step(kind, tensor, expiring) };
+            let lent = |step: usize| self.lent.iter().find(|lent| lent.input == step);
+            let mut value = match kind {
+                Kind::Input(_) if lent(index).is_some() => continue,
+                Kind::Input(index) => input(*index),
+                Kind::MatrixVector([matrix, vector]) => match lent(matrix.index()) {
+                    Some(matrix) => matrix.times(&run.values[vector.index()], lanes),
+                    None => run.step(kind, tensor, expiring),
+                },
+                _ => run.step(kind, tensor, expiring),
+            };
             run.disturb(index, &mut value);
             amend(index, &mut value);
             run.check_bound(kind, tensor, &value);
@@ -106,6 +123,9 @@ impl Run<'_> {
             Kind::Multiply { factor, operands } => {
                 let [a, b] = operands.map(|operand| &self.values[operand.index()]);
                 a.iter().zip(b).map(|(a, b)| *factor as f64 * a * b).collect()
+            }
+            Kind::MatrixVector([matrix, vector]) => {
+                matrix_vector::product(&self.values[matrix.index()], &self.values[vector.index()], self.lanes)
             }
             Kind::Polynomial { input, polynomial } => {
                 let mut value = self.take(input.index(), expiring);

@@ -1,5 +1,6 @@
 //! The noise that each step adds under encryption.
 
+use std::f64::consts::SQRT_2;
 use std::sync::OnceLock;
 
 use comte_ckks::{Parameters, Slots};
@@ -70,7 +71,7 @@ impl Noise {
         };
         let recipe = parameters.recipe().filter(|_| sources.contains(&Source::Curvature));
         Self {
-            steps: scheduled.steps.iter().map(|step| model.step(step)).collect(),
+            steps: model.steps(),
             rescale: model.rescale,
             ratio: recipe.map(|recipe| f64::from(recipe.ratio_bits).exp2()),
         }
@@ -140,12 +141,28 @@ struct Model<'a> {
 }
 
 impl Model<'_> {
+    fn steps(&self) -> Vec<StepNoise> {
+        let mut noises: Vec<StepNoise> = self.scheduled.steps.iter().map(|step| self.step(step)).collect();
+        // A vector is rotated twice before it meets a matrix, whose rows then magnify that noise by their real size.
+        for step in &self.scheduled.steps {
+            if let Kind::MatrixVector([_, vector]) = step.kind {
+                noises[vector.0].absolute = noises[vector.0].absolute.hypot(SQRT_2 * self.rotation);
+            }
+        }
+        noises
+    }
+
     fn step(&self, step: &Step) -> StepNoise {
         let layout = &self.scheduled.layouts[step.layout.0];
         let absolute = match &step.kind {
             Kind::Input(_) | Kind::Mask(_) => self.rescale,
             Kind::Linear { terms, .. } => return self.linear(terms, layout),
             Kind::Multiply { factor, .. } => self.rescale * (2.0 + *factor as f64).sqrt(),
+            Kind::MatrixVector([_, vector]) => {
+                // Each term has the noise of the matrix's encryption.
+                let terms = self.scheduled.layout(*vector).size() as f64;
+                self.rescale * (1.0 + terms * TYPICAL_SLOT.powi(2)).sqrt()
+            }
             Kind::Polynomial { polynomial, .. } => self.rescale * polynomial_gain(polynomial),
             Kind::Bootstrap { .. } => {
                 // A pair is separated by a conjugation, and halved.

@@ -8,6 +8,7 @@
 //! | [`Scheduled`] | `schedule` | a level, and baby and giant steps |
 
 mod alarms;
+mod links;
 mod primitives;
 mod step;
 
@@ -18,6 +19,7 @@ use comte_ckks::Level;
 use comte_ckks::circuit::Split;
 
 pub(crate) use self::alarms::{Alarms, COUNTER_LEVELS, Counted, watched_power};
+pub(crate) use self::links::{Carried, Given, Links};
 pub(crate) use self::primitives::{Fact, Node, NodeId, Primitive, Primitives, Test};
 pub(crate) use self::step::{Depth, Kind, Polynomial, Tensor, Term};
 use crate::layout::Layout;
@@ -46,6 +48,7 @@ ids!(LoweredId, PackedId, StepId, LayoutId);
 /// Steps in order, beginning with the inputs.
 #[derive(Clone, Debug)]
 pub(crate) struct Lowered {
+    pub links: Links<usize>,
     pub steps: Vec<LoweredStep>,
     /// The steps whose ciphertexts go back to the client.
     pub results: Vec<LoweredId>,
@@ -76,6 +79,7 @@ impl Lowered {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Packed {
+    pub links: Links<usize>,
     pub steps: Vec<PackedStep>,
     pub results: Vec<PackedId>,
     pub counted: Vec<PackedId>,
@@ -102,11 +106,6 @@ impl<I> Depth for Term<I, Arc<Route>> {
 impl Packed {
     pub fn layout(&self, step: PackedId) -> &Layout {
         &self.layouts[self.steps[step.0].layout.0]
-    }
-
-    /// The levels on the longest path.
-    pub fn depth(&self) -> usize {
-        longest_path(self.steps.iter().map(|step| &step.kind))
     }
 }
 

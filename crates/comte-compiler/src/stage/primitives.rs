@@ -3,9 +3,11 @@
 use comte_graph::liveness::Liveness;
 use comte_graph::{Function, Interval, Label};
 
+use super::Links;
 use crate::batch::{Batch, total};
 use crate::grid::{Grids, snap};
 use crate::map::Map;
+use crate::matrix_vector;
 use crate::striped::Striped;
 
 /// The multiplications that evaluating a function is worth, for each element.
@@ -22,6 +24,7 @@ pub(crate) struct Primitives {
     pub outputs: Vec<NodeId>,
     /// The inputs that are exempt from calibration.
     pub exempt_inputs: Vec<usize>,
+    pub links: Links<NodeId>,
 }
 
 #[derive(Debug)]
@@ -41,6 +44,8 @@ pub(crate) enum Primitive {
         offset: Striped<f64>,
     },
     Product(NodeId, NodeId),
+    /// An input that nothing else reads, times a vector.
+    MatrixVector(NodeId, NodeId),
     /// `tolerance` is an absolute error that does the result no harm.
     Apply {
         function: Function,
@@ -92,7 +97,7 @@ impl Node {
         match &self.primitive {
             Primitive::Input(_) => Vec::new(),
             Primitive::Affine { terms, .. } => terms.iter().map(|&(source, _)| source).collect(),
-            Primitive::Product(a, b) => vec![*a, *b],
+            Primitive::Product(a, b) | Primitive::MatrixVector(a, b) => vec![*a, *b],
             Primitive::Apply { input, .. } | Primitive::Compare(input, _) | Primitive::Known(input, _) => vec![*input],
         }
     }
@@ -107,7 +112,7 @@ impl Node {
         let kind = match &self.primitive {
             Primitive::Input(_) => return format!("input {}", self.label),
             Primitive::Apply { function, .. } => function.to_string().escape_debug().to_string(),
-            Primitive::Product(..) => "product".into(),
+            Primitive::Product(..) | Primitive::MatrixVector(..) => "product".into(),
             Primitive::Compare(..) => "comparison".into(),
             _ => "tensor".into(),
         };
@@ -205,6 +210,7 @@ impl Primitives {
         let work = self.live().into_iter().map(|node| match &self[node].primitive {
             Primitive::Affine { terms, .. } => terms.iter().map(|(_, map)| map.entry_count()).sum(),
             Primitive::Apply { .. } | Primitive::Compare(..) => FUNCTION_WORK * self[node].size(),
+            Primitive::MatrixVector(matrix, _) => self[*matrix].size(),
             _ => self[node].size(),
         });
         work.sum::<usize>().max(1)
@@ -240,6 +246,7 @@ impl Primitives {
                     offset.add_to(&mut sum, lanes);
                     sum
                 }
+                Primitive::MatrixVector(a, b) => matrix_vector::product(&values[a.0], &values[b.0], lanes),
                 Primitive::Product(a, b) => {
                     let mut product = owned(&mut values, *a);
                     product.iter_mut().zip(&values[b.0]).for_each(|(a, b)| *a *= b);

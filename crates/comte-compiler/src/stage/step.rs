@@ -32,6 +32,8 @@ pub(crate) enum Kind<I, R> {
         factor: i64,
         operands: [I; 2],
     },
+    /// An encrypted matrix, laid out by its diagonals, times an encrypted vector.
+    MatrixVector([I; 2]),
     Polynomial {
         input: I,
         polynomial: Arc<Polynomial>,
@@ -137,7 +139,7 @@ impl<I: Id, R> Kind<I, R> {
         match self {
             Self::Input(_) => Vec::new(),
             Self::Linear { terms, .. } => terms.iter().map(|term| term.source).collect(),
-            Self::Multiply { operands, .. } => operands.to_vec(),
+            Self::Multiply { operands, .. } | Self::MatrixVector(operands) => operands.to_vec(),
             Self::Polynomial { input, .. } | Self::Mask(input) | Self::Bootstrap { input, .. } => vec![*input],
         }
     }
@@ -150,7 +152,7 @@ impl<I: Id, R> Kind<I, R> {
         let depth = match self {
             Self::Linear { terms, .. } => return terms.iter().map(|term| (term.source, term.depth())).collect(),
             Self::Input(_) | Self::Bootstrap { .. } => 0,
-            Self::Multiply { .. } | Self::Mask(_) => 1,
+            Self::Multiply { .. } | Self::MatrixVector(_) | Self::Mask(_) => 1,
             Self::Polynomial { polynomial, .. } => polynomial.depth(),
         };
         self.operands().into_iter().map(|operand| (operand, depth)).collect()
@@ -169,6 +171,7 @@ impl<I: Id, R> Kind<I, R> {
             Self::Polynomial { input, polynomial } => {
                 Kind::Polynomial { input: rename(*input), polynomial: polynomial.clone() }
             }
+            Self::MatrixVector(operands) => Kind::MatrixVector(operands.map(rename)),
             Self::Mask(input) => Kind::Mask(rename(*input)),
             Self::Bootstrap { input, masks } => Kind::Bootstrap { input: rename(*input), masks: *masks },
         }

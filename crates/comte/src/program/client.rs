@@ -151,7 +151,10 @@ pub(super) fn check_origin(part: &Part, model: ModelId, is_output: bool) -> Resu
     let message = match (part.model == model, part.is_output, is_output) {
         (false, ..) => "it belongs to another model; use the compiled model and client part that it was made with",
         (_, false, true) => "it holds inputs, not results; decrypt what the server returned",
-        (_, true, false) => "it holds results, not inputs; encrypt inputs with the model's client part",
+        (_, true, false) => {
+            "it holds results, not inputs; encrypt inputs with the model's client part, or compile with carry to take \
+             results back"
+        }
         _ => return Ok(()),
     };
     Err(Error::new(ErrorKind::Input, message))

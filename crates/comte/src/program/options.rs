@@ -1,6 +1,8 @@
 //! What the compiler can be told.
 
-use super::{Array, Domain};
+use comte_compiler::InputFrom;
+
+use super::{Array, ClientSpec, Domain};
 use crate::Result;
 use crate::ckks::Parameters;
 
@@ -124,6 +126,30 @@ impl Options {
     /// does if that costs under 10 % of the time, or if it is given parameters that have the room.
     pub fn master_keys(mut self, leave_room: bool) -> Self {
         self.0.master_keys = Some(leave_room);
+        self
+    }
+
+    /// Lets a run take `output` of the run before as `input`, for any number of runs. Call it once for each such pair.
+    ///
+    /// The value must stay within the input's bounds. It is bootstrapped in each run if the program spends levels on it.
+    /// The target error is that of one run.
+    pub fn carry(mut self, input: &str, output: &str) -> Self {
+        self.0.carried.push((input.into(), output.into()));
+        self
+    }
+
+    /// Lets [other programs](Self::input_from) take the results, and leaves them so many levels of multiplication.
+    pub fn spare_levels(mut self, levels: usize) -> Self {
+        self.0.spare_levels = Some(levels);
+        self
+    }
+
+    /// Takes `input` from another program's results, without decryption. That program must carry `output`, or have
+    /// [spare levels](Self::spare_levels). This one is compiled under its parameters, and for that output's range.
+    pub fn input_from(mut self, input: &str, program: &ClientSpec, output: &str) -> Self {
+        let (spec, model, parameters) = (program.inner.clone(), program.model, program.parameters.clone());
+        self.0.parameters.get_or_insert_with(|| parameters.clone());
+        self.0.inputs_from.push(InputFrom { input: input.into(), output: output.into(), spec, model, parameters });
         self
     }
 

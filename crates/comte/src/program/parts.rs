@@ -1,10 +1,10 @@
-//! Inputs that are encrypted apart, and how the parts of a run are matched to its program's inputs.
+//! Inputs that are encrypted apart, and how they and earlier results are matched to a program's inputs.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use comte_ckks::{Ciphertext, Complex, Level};
-use comte_compiler::Label;
+use comte_compiler::{Label, Source};
 use rayon::prelude::*;
 
 use super::client::check_origin;
@@ -30,10 +30,17 @@ pub(super) struct Place {
     pub ciphertexts: Range<usize>,
 }
 
+/// A tensor of a part, and the inputs that can take it. The first that is still open does.
+struct Offer {
+    inputs: Vec<usize>,
+    ciphertexts: Range<usize>,
+}
+
 /// The labels of a client part, which take a while to make for large layouts.
 #[derive(Default)]
 pub(crate) struct Labels {
     inputs: OnceLock<Vec<Label>>,
+    results: OnceLock<Arc<[Label]>>,
 }
 
 impl Client {
@@ -113,7 +120,7 @@ impl ClientSpec {
 
     /// The labels that its results carry.
     pub(crate) fn result_labels(&self) -> Arc<[Label]> {
-        Arc::default()
+        self.labels.results.get_or_init(|| self.inner.result_labels().into()).clone()
     }
 
     /// Each input's ciphertexts, within a whole set.
@@ -124,10 +131,7 @@ impl ClientSpec {
 
     /// Refuses what can be no part of a run of this program.
     pub(crate) fn check_part(&self, part: &Encrypted) -> Result<()> {
-        if part.labels.is_empty() {
-            return check_origin(&part.part(), self.model, false);
-        }
-        if **part.ciphertexts[0].parameters() != *self.parameters {
+        if !part.labels.is_empty() && **part.ciphertexts[0].parameters() != *self.parameters {
             let message = format!(
                 "{:?} was encrypted under other parameters than the program's, and so under other keys; compile both \
                  programs under the same parameters",
@@ -140,38 +144,74 @@ impl ClientSpec {
 
     /// For each input, where it is among the parts, if it is there.
     pub(super) fn place(&self, parts: &[Part]) -> Result<Vec<Option<Place>>> {
-        let mut places = vec![None; self.inner.inputs.len()];
+        let mut places: Vec<Option<Place>> = vec![None; self.inner.inputs.len()];
         for (index, part) in parts.iter().enumerate() {
-            for (input, ciphertexts) in self.inputs_in(part)? {
-                if places[input].replace(Place { part: index, ciphertexts }).is_some() {
-                    return Err(given_twice(&self.inner.inputs[input].name));
-                }
+            for Offer { inputs, ciphertexts } in self.offers(part)? {
+                let input = inputs.iter().find(|&&input| places[input].is_none());
+                let input = input.ok_or_else(|| given_twice(&self.inner.inputs[inputs[0]].name))?;
+                places[*input] = Some(Place { part: index, ciphertexts });
             }
         }
         Ok(places)
     }
 
-    fn inputs_in(&self, part: &Part) -> Result<Vec<(usize, Range<usize>)>> {
-        if part.labels.is_empty() || part.is_output {
+    /// The tensors of a part that this program takes. There is at least one.
+    fn offers(&self, part: &Part) -> Result<Vec<Offer>> {
+        if part.labels.is_empty() {
+            check_origin(part, self.model, false)?;
             let [levels, _] = self.inner.ciphertext_levels();
-            if part.is_output || part.levels != levels {
+            if part.levels != levels {
                 return Err(not_an_input());
             }
-            return Ok(self.input_places().into_iter().enumerate().collect());
+            let places = self.input_places().into_iter().enumerate();
+            return Ok(places.map(|(input, ciphertexts)| Offer { inputs: vec![input], ciphertexts }).collect());
         }
-        let inputs = part.labels.iter().map(|label| {
-            let input = self.inner.input_named(&label.name)?;
-            self.check_tensor(part, label, input).map(|()| (input, label.ciphertexts.clone()))
-        });
-        inputs.collect()
+        let mut offers = Vec::new();
+        for label in part.labels {
+            let inputs =
+                if part.is_output { self.takers(part, label)? } else { vec![self.inner.input_named(&label.name)?] };
+            inputs.iter().try_for_each(|&input| self.check_tensor(part, label, input))?;
+            offers.extend((!inputs.is_empty()).then(|| Offer { inputs, ciphertexts: label.ciphertexts.clone() }));
+        }
+        if offers.is_empty() {
+            let names: Vec<&String> = part.labels.iter().map(|label| &label.name).collect();
+            let message = format!(
+                "it holds the results {names:?}, and no input takes those; compile the program to take its inputs from them"
+            );
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        Ok(offers)
     }
 
-    /// What the program made itself is right by its name, whichever release labelled it.
+    /// The inputs that are declared to take an output. A program that none of them names, such as a retrained one, may
+    /// stand in for the one whose output it resembles.
+    fn takers(&self, part: &Part, label: &Label) -> Result<Vec<usize>> {
+        let origin = |source: &Source| source.model.unwrap_or(self.model);
+        let sources = self.inner.sources();
+        let mut named: Vec<&Source> = sources.iter().filter(|source| source.output == label.name).collect();
+        let suits = |source: &&Source| self.check_tensor(part, label, source.input).is_ok();
+        if sources.iter().any(|source| origin(source) == part.model) {
+            named.retain(|source| origin(source) == part.model);
+        } else if named.iter().any(suits) {
+            named.retain(suits);
+            if named.iter().any(|source| origin(source) != origin(named[0])) {
+                let message = format!(
+                    "{:?} comes from a program that no input names, and suits several; compile this program to take it",
+                    label.name
+                );
+                return Err(Error::new(ErrorKind::Input, message));
+            }
+        }
+        Ok(named.into_iter().map(|source| source.input).collect())
+    }
+
+    /// What the program made itself, or was compiled to take, is right by its name, whichever release labelled it.
     fn check_tensor(&self, part: &Part, label: &Label, input: usize) -> Result<()> {
-        if part.model != self.model {
+        let is_declared = |source: &Source| source.input == input && source.model == Some(part.model);
+        if part.model != self.model && !(part.is_output && self.inner.sources().iter().any(is_declared)) {
             label.check_suits(&self.input_labels()[input])?;
         }
-        let found = &part.levels[label.ciphertexts.clone()];
+        let found = part.levels.get(label.ciphertexts.clone()).ok_or_else(not_an_input)?;
         let expected = self.inner.input_levels(input);
         if found == expected {
             return Ok(());

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use comte_ckks::circuit::PreparedCircuit;
+use comte_ckks::jobs::in_parallel;
 use comte_ckks::keys::{DeviceKeys, KeySetId, check_memory};
 use comte_ckks::{Ciphertext, Level};
 use comte_compiler::Label;
@@ -158,7 +159,7 @@ impl Server {
             self.check_key_set(ciphertext.key_set())?;
             Ok((ciphertext.upload(&*self.prepared.device.backend)?, ciphertext.level()))
         };
-        let buffers = inputs.ciphertexts.iter().map(upload).collect::<Result<_>>()?;
+        let buffers = in_parallel(inputs.ciphertexts.len(), |index| upload(&inputs.ciphertexts[index]))?;
         let Encrypted { is_output, model, labels, .. } = inputs;
         Ok(Resident {
             buffers,

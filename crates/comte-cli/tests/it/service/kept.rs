@@ -64,3 +64,41 @@ fn inputs_that_were_encrypted_apart_are_joined_by_run() {
     place.succeeds("decrypt model.comte y.ct --key keys/secret.key -o y.json");
     assert_close(&place.json("y.json").concat(), &[1.0, -3.0, -2.0, -0.75], 1e-3);
 }
+
+/// An ONNX model of `sum = total + day`, each of two elements.
+fn adding() -> Vec<u8> {
+    let field =
+        |number: u8, parts: &[&[u8]]| [&[number << 3 | 2, parts.concat().len() as u8], &parts.concat()[..]].concat();
+    let two_floats = field(2, &[&field(1, &[&[8, 1], &field(2, &[&field(1, &[&[8, 2]])])])]);
+    let port = |number, name: &[u8]| field(number, &[&field(1, &[name]), &two_floats]);
+    let node = field(1, &[&field(1, &[b"total"]), &field(1, &[b"day"]), &field(2, &[b"sum"]), &field(4, &[b"Add"])]);
+    let graph = field(7, &[&node, &port(11, b"total"), &port(11, b"day"), &port(12, b"sum")]);
+    [&[8, 8], &graph[..], &field(8, &[&[16, 13]])].concat()
+}
+
+#[test]
+fn a_total_is_carried_through_the_samples_and_then_given_to_another_model() {
+    let place = Place::new();
+    place.write("add.onnx", adding());
+    place.write("zero.csv", "a,b\n0,0\n");
+    place.write("days.csv", "a,b\n1,2\n3,4\n5,6\n");
+    let compile = "compile add.onnx --bounds 0,100";
+    place.fails(&format!("{compile} --carry total,day -o add.comte"), "no output is left for \"day\"");
+    place.fails(&format!("{compile} --carry total=total -o add.comte"), "no output \"total\"");
+    place.succeeds(&format!("{compile} --carry total -o add.comte"));
+    place.succeeds("keygen add.client -o keys");
+    place.succeeds("encrypt add.client zero.csv --only total --key keys/secret.key -o zero.ct");
+    place.succeeds("encrypt add.client days.csv --only day --key keys/public.key -o days.ct");
+    let keys = "--keys keys/eval.keys --device cpu";
+    place.succeeds(&format!("run add.comte days.ct --with zero.ct --loop {keys} -o first.ct"));
+    place.succeeds(&format!("run add.comte days.ct --with first.ct --loop {keys} -o second.ct"));
+    place.succeeds("decrypt add.client second.ct --key keys/secret.key -o total.json");
+    assert_close(&place.json("total.json").concat(), &[18.0, 24.0], 1e-2);
+
+    place.succeeds(&format!("{compile} --input-from day=sum:add.client -o next.comte"));
+    place.succeeds("encrypt next.client days.csv --only total --key keys/secret.key -o totals.ct");
+    place.succeeds(&format!("run next.comte totals.ct --with first.ct {keys} -o sums.ct"));
+    place.succeeds("decrypt next.client sums.ct --key keys/secret.key -o sums.json");
+    assert_close(&place.json("sums.json").concat(), &[10.0, 14.0, 12.0, 16.0, 14.0, 18.0], 1e-2);
+    place.fails(&format!("{compile} --input-from day:next.client -o last.comte"), "can only be decrypted");
+}

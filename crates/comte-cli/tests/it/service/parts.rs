@@ -155,3 +155,24 @@ fn query_keeps_the_keys_that_hold_data_when_another_model_needs_others() {
     place.succeeds("keygen model.comte -o keys --force");
     assert_eq!(place.names("keys"), ["eval.keys", "public.key", "secret.key"]);
 }
+
+#[test]
+fn a_stored_total_gathers_requests_that_come_at_once_and_outlives_its_server() {
+    let (place, trace) = (Place::new(), Trace::new());
+    let sum = trace.input("total", &[2], -100.0..=100.0) + trace.input("x", &[2], -1.0..=1.0);
+    let program = trace.finish(&[("sum", &sum)]).unwrap().compile(&small().carry("total", "sum")).unwrap();
+    program.save(place.at("model.comte")).unwrap();
+    let server = Running::start(&place, "");
+    let Visitor { remote, client, keys } = Visitor::join(server.remote());
+    remote.upload_data(&keys, "t", &client.encrypt_named(&[("total", [0.0; 2].into())]).unwrap()).unwrap();
+    let x = client.encrypt_named(&question()).unwrap();
+    let add =
+        |remote: &comte::Remote| (0..5).for_each(|_| remote.run_into(&keys, &["t".into(), (&x).into()], "t").unwrap());
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| add(&remote))));
+    drop(server);
+
+    let server = Running::start(&place, "");
+    add(&server.remote());
+    let total = client.decrypt(&server.remote().download_data(&keys, "t").unwrap()).unwrap();
+    assert_close(total[0].data(), &[10.0, 20.0], 1e-3);
+}

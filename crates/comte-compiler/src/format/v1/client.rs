@@ -6,7 +6,7 @@ use comte_graph::{Finish, Interval};
 use super::wire;
 use crate::format::refusal::{Result, require};
 use crate::layout::{Layout, Placement};
-use crate::program::{ClientSpec, Encoding, InputSpec, OutputSpec};
+use crate::program::{ClientSpec, Encoding, InputSpec, Linkage, OutputSpec};
 use crate::scaling::Scaling;
 use crate::striped::Striped;
 
@@ -22,9 +22,10 @@ const FIRST_RELEASE_SPARE_CIPHERTEXTS: usize = 64;
 impl wire::Client {
     /// The description of a client part, unless it would be large or the first release could not use it.
     pub fn of(spec: &ClientSpec) -> Option<Self> {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } = spec;
         if client_steps.is_some()
             || !alarms.is_empty()
+            || *links != Linkage::default()
             || !(is_modest(arguments) && is_modest(results) && is_within_first_limits(spec))
         {
             return None;
@@ -52,13 +53,14 @@ impl wire::Client {
             arguments: self.arguments.into_iter().map(wire::Packed::into_encoding).collect(),
             results: self.results.into_iter().map(wire::Packed::into_encoding).collect(),
             alarms: Vec::new(),
+            links: Linkage::default(),
         })
     }
 }
 
-/// Listed positions take as much room in either format, so only tiled layouts count.
+/// Listed positions take as much room in either format, so only other layouts count.
 fn is_modest(tensors: &[Encoding]) -> bool {
-    let tiled = tensors.iter().filter(|tensor| matches!(tensor.layout.placement, Placement::Tiled(_)));
+    let tiled = tensors.iter().filter(|tensor| !matches!(tensor.layout.placement, Placement::Listed(_)));
     tiled.map(|tensor| tensor.layout.size()).sum::<usize>() <= MOST_EXPANDED_POSITIONS
 }
 

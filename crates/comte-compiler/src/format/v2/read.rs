@@ -10,11 +10,11 @@ use super::wire::{self, Description};
 use crate::format::limits::tensor_size;
 use crate::format::refusal::{Result, item, require};
 use crate::grid::Grid;
-use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
+use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
-    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, StoredSteps, Subject,
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, Linkage, OutputSpec, Program, Report, Reusable, Source, StoredSteps, Subject,
 };
 use crate::scaling::Scaling;
 use crate::stage::{Alarms, Counted, Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
@@ -88,6 +88,7 @@ impl Reader {
             arguments: each(client.arguments, |argument| self.encoding(argument))?,
             results: each(client.results, |result| self.encoding(result))?,
             alarms: client.alarms.into_iter().map(alarm).collect(),
+            links: linkage(client.sources, client.reusable),
         })
     }
 
@@ -125,6 +126,7 @@ impl Reader {
         let placement = match placement {
             wire::Placement::Tiled(axes) => Placement::Tiled(axes.into_iter().map(tiled_axis).collect()),
             wire::Placement::Listed(positions) => Placement::Listed(self.lists.share_indices(positions)?),
+            wire::Placement::Diagonals { rows, columns } => Placement::Diagonals(Diagonals { rows, columns }),
         };
         Ok(Layout { period, ciphertexts, placement })
     }
@@ -146,6 +148,7 @@ impl Reader {
                 input: StepId(input),
                 polynomial: item(&self.polynomials, polynomial, "polynomial")?.clone(),
             },
+            wire::Kind::MatrixVector(operands) => Kind::MatrixVector(operands.map(StepId)),
             wire::Kind::Mask(input) => Kind::Mask(StepId(input)),
             wire::Kind::Bootstrap { input, masks } => Kind::Bootstrap { input: StepId(input), masks },
         })
@@ -270,6 +273,14 @@ fn tiled_axis(wire::TiledAxis { length, tiles }: wire::TiledAxis) -> TiledAxis {
 
 fn client_steps(wire::ClientSteps { onnx, batch }: wire::ClientSteps) -> StoredSteps {
     StoredSteps { onnx: onnx.into_vec().into(), batch }
+}
+
+fn linkage(sources: Vec<wire::Source>, reusable: Vec<wire::Reusable>) -> Linkage {
+    let sources = sources.into_iter().map(|wire::Source { input, output, model }| Source { input, output, model });
+    let reusable = reusable
+        .into_iter()
+        .map(|wire::Reusable { output, range: [low, high] }| Reusable { output, range: Interval { low, high } });
+    Linkage { sources: sources.collect(), reusable: reusable.collect() }
 }
 
 fn output(wire::Output { name, shape, finish, classes, result }: wire::Output) -> OutputSpec {

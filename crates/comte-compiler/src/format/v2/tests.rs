@@ -97,7 +97,7 @@ fn features(Program { scheduled, .. }: &Program) -> Vec<&'static str> {
                 [matrix, term.route.route.method.name()]
             })),
             Kind::Polynomial { .. } => features.push("polynomial"),
-            Kind::Input(_) | Kind::Multiply { .. } => {}
+            Kind::Input(_) | Kind::Multiply { .. } | Kind::MatrixVector(_) => {}
         }
     }
     features

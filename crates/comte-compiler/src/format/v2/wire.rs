@@ -42,6 +42,23 @@ pub struct Client {
     pub(super) arguments: Vec<Encoding>,
     pub(super) results: Vec<Encoding>,
     pub(super) alarms: Vec<Alarm>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) sources: Vec<Source>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) reusable: Vec<Reusable>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Source {
+    pub input: usize,
+    pub output: String,
+    pub model: Option<[u8; 16]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reusable {
+    pub output: usize,
+    pub range: [f64; 2],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -122,6 +139,7 @@ pub(super) struct Layout {
 pub(super) enum Placement {
     Tiled(Vec<TiledAxis>),
     Listed(IndexList),
+    Diagonals { rows: usize, columns: usize },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -220,6 +238,7 @@ pub(super) enum Kind {
     Linear { terms: Vec<Term>, offset: Values },
     Multiply { factor: i64, operands: [usize; 2] },
     Polynomial { input: usize, polynomial: usize },
+    MatrixVector([usize; 2]),
     Mask(usize),
     Bootstrap { input: usize, masks: bool },
 }

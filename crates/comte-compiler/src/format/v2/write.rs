@@ -4,11 +4,11 @@ use comte_graph::{Convolution, Finish, Pairwise, Picks, Sliding, View, ViewAxis}
 
 use super::lists::{Listing, Table};
 use super::wire::{self, Description};
-use crate::layout::{self, Layout, Placement, Tile, TiledAxis};
+use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
-    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, StoredSteps, Subject,
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, Reusable, Source, StoredSteps, Subject,
 };
 use crate::scaling::Scaling;
 use crate::stage::{Alarms, Counted, Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
@@ -74,7 +74,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn client(&mut self, spec: &'a ClientSpec) -> wire::Client {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } = spec;
         wire::Client {
             parameters: parameters.clone(),
             keys: keys.clone(),
@@ -85,6 +85,8 @@ impl<'a> Writer<'a> {
             arguments: arguments.iter().map(|argument| self.encoding(argument)).collect(),
             results: results.iter().map(|result| self.encoding(result)).collect(),
             alarms: alarms.iter().map(alarm).collect(),
+            sources: links.sources.iter().map(source).collect(),
+            reusable: links.reusable.iter().map(reusable).collect(),
         }
     }
 
@@ -129,6 +131,7 @@ impl<'a> Writer<'a> {
         let placement = match placement {
             Placement::Tiled(axes) => wire::Placement::Tiled(axes.iter().map(tiled_axis).collect()),
             Placement::Listed(positions) => wire::Placement::Listed(self.lists.shared_indices(positions)),
+            &Placement::Diagonals(Diagonals { rows, columns }) => wire::Placement::Diagonals { rows, columns },
         };
         wire::Layout { period: *period, ciphertexts: *ciphertexts, placement }
     }
@@ -159,6 +162,7 @@ impl<'a> Writer<'a> {
             Kind::Polynomial { input, polynomial } => {
                 wire::Kind::Polynomial { input: input.0, polynomial: self.polynomial(polynomial) }
             }
+            Kind::MatrixVector(operands) => wire::Kind::MatrixVector(operands.map(|operand| operand.0)),
             Kind::Mask(input) => wire::Kind::Mask(input.0),
             Kind::Bootstrap { input, masks } => wire::Kind::Bootstrap { input: input.0, masks: *masks },
         }
@@ -280,6 +284,14 @@ fn tiled_axis(TiledAxis { length, tiles }: &TiledAxis) -> wire::TiledAxis {
 
 fn client_steps(StoredSteps { onnx, batch }: &StoredSteps) -> wire::ClientSteps {
     wire::ClientSteps { onnx: onnx.to_vec().into(), batch: *batch }
+}
+
+fn source(Source { input, output, model }: &Source) -> wire::Source {
+    wire::Source { input: *input, output: output.clone(), model: *model }
+}
+
+fn reusable(&Reusable { output, range }: &Reusable) -> wire::Reusable {
+    wire::Reusable { output, range: [range.low, range.high] }
 }
 
 fn output(output: &OutputSpec) -> wire::Output {

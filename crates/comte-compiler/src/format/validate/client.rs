@@ -1,5 +1,7 @@
 //! Client parts, which may come from a server that the client does not trust.
 
+use std::collections::{HashMap, HashSet};
+
 use comte_ckks::Parameters;
 use comte_graph::Finish;
 
@@ -7,13 +9,13 @@ use super::layout::check_layout;
 use super::tensor::{check_shape, check_stripes, check_values, shape_size};
 use crate::format::limits::Limits;
 use crate::format::refusal::{Limit, Result, item, require};
-use crate::program::{Alarm, ClientSpec, Encoding, InputSpec, OutputSpec};
+use crate::program::{Alarm, ClientSpec, Encoding, InputSpec, Linkage, OutputSpec};
 use crate::scaling::Scaling;
 
 impl ClientSpec {
     /// Checks all but its parameters, which `parameters` were made from, its keys and its plain steps.
     pub fn validate(&self, parameters: &Parameters, limits: &Limits) -> Result<()> {
-        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results, alarms } =
+        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results, alarms, links: _ } =
             self;
         // A ciphertext travels whole, however short its period is. This limit also bounds the time of the checks.
         let ciphertexts = arguments.iter().chain(results).map(|tensor| tensor.layout.ciphertexts).chain([alarms.len()]);
@@ -31,10 +33,28 @@ impl ClientSpec {
         require(alarms.iter().all(fits_ring), "an alarm's period does not fit the ring")?;
         require(!outputs.is_empty(), "there is no output")?;
         outputs.iter().try_for_each(|output| check_output(output, results))?;
+        check_links(self)?;
         let finishing =
             outputs.iter().map(|output| results[output.result].layout.size().saturating_mul(1 + output.finish.len()));
         limits.check(Limit::Slots, finishing)
     }
+}
+
+fn check_links(spec: &ClientSpec) -> Result<()> {
+    let ClientSpec { inputs, outputs, arguments, results, links: Linkage { sources, reusable }, .. } = spec;
+    require(sources.is_sorted_by(|a, b| a.input < b.input), "the inputs that take outputs are not in order")?;
+    sources.iter().try_for_each(|source| item(inputs, source.input, "input").map(drop))?;
+    let layouts: HashMap<_, _> =
+        outputs.iter().rev().map(|output| (&output.name, &results[output.result].layout)).collect();
+    for source in sources.iter().filter(|source| source.model.is_none()) {
+        let is_alike = layouts.get(&source.output) == Some(&&arguments[source.input].layout);
+        require(is_alike, "a carried output does not lie as its input does")?;
+    }
+    let mut names = HashSet::new();
+    reusable.iter().try_for_each(|reusable| {
+        require(names.insert(&item(outputs, reusable.output, "output")?.name), "two reusable outputs have one name")?;
+        require(reusable.range.low <= reusable.range.high, "an output's range is not an interval")
+    })
 }
 
 fn check_encoding(encoding: &Encoding, parameters: &Parameters) -> Result<()> {

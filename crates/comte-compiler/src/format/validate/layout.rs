@@ -15,6 +15,11 @@ pub(super) fn check_layout(layout: &Layout, slots: usize) -> Result<()> {
             require(within && !positions.is_empty(), "a layout is empty, or points beyond its slots")?;
             require(are_distinct(positions.iter().copied()), "two elements share a position")
         }
+        Placement::Diagonals(diagonals) => {
+            tensor_size([diagonals.rows, diagonals.columns])?;
+            let fits = diagonals.rows >= diagonals.columns && diagonals.layouts(period)[0] == *layout;
+            require(fits, "a matrix's diagonals do not fill its layout")
+        }
         Placement::Tiled(axes) => {
             axes.iter().try_for_each(check_axis)?;
             let tiles: Vec<Tile> = axes.iter().flat_map(|axis| axis.tiles.iter().copied()).collect();

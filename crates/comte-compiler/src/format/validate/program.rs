@@ -9,7 +9,7 @@ use super::route::check_route;
 use super::tensor::{check_finite, check_shape, check_stripes, check_values};
 use crate::format::limits::Limits;
 use crate::format::refusal::{Limit, Result, item, malformed, require};
-use crate::layout::Layout;
+use crate::layout::{Layout, Placement};
 use crate::map::Matrix;
 use crate::method;
 use crate::program::{InputSpec, Program};
@@ -80,6 +80,7 @@ impl Context<'_> {
             Kind::Multiply { factor: _, operands } => {
                 operands.iter().try_for_each(|&operand| self.check_alike(operand, layout))?;
             }
+            Kind::MatrixVector(operands) => self.check_matrix_vector(*operands, layout)?,
             Kind::Polynomial { input, polynomial } => {
                 self.check_alike(*input, layout)?;
                 check_polynomial(polynomial, layout.size())?;
@@ -110,6 +111,14 @@ impl Context<'_> {
         let from = self.layout_of(*source)?;
         check_map(map, to.size(), from.size())?;
         check_route(route, from, to)
+    }
+
+    fn check_matrix_vector(&self, [matrix, vector]: [StepId; 2], product: &Layout) -> Result<()> {
+        let found = [self.layout_of(matrix)?, self.layout_of(vector)?, product];
+        let Placement::Diagonals(diagonals) = found[0].placement else {
+            return Err(malformed("a matrix does not lie by its diagonals"));
+        };
+        require(diagonals.layouts(product.period).each_ref() == found, "a vector's layout does not suit its matrix")
     }
 
     fn check_bootstrap(&self, input: StepId, tensor: &Tensor, layout: &Layout) -> Result<()> {
@@ -163,7 +172,11 @@ fn slots(Scheduled { steps, layouts, .. }: &Scheduled) -> impl Iterator<Item = u
 /// The amounts that count towards [`Limits::operations`].
 fn operations(Scheduled { steps, layouts, .. }: &Scheduled) -> impl Iterator<Item = usize> {
     let ciphertexts = steps.iter().map(|step| {
-        let each = if let Kind::Polynomial { polynomial, .. } = &step.kind { polynomial.degree() + 1 } else { 1 };
+        let each = match &step.kind {
+            Kind::Polynomial { polynomial, .. } => polynomial.degree() + 1,
+            Kind::MatrixVector([_, vector]) => layouts[steps[vector.0].layout.0].capacity(),
+            _ => 1,
+        };
         each * layouts[step.layout.0].ciphertexts
     });
     let routes = steps.iter().flat_map(terms).map(|term| {

@@ -8,6 +8,7 @@ mod parts;
 mod random_programs;
 mod refusals;
 mod sizes;
+mod state;
 mod tensors;
 
 use comte::ckks::SecretKey;

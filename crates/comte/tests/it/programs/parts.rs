@@ -3,7 +3,7 @@
 use comte::ErrorKind::{Input, Keys, Range};
 use comte::{Array, Client, Device, Encrypted, Options, Program, Result, Server, Stored, Trace};
 
-use super::{assert_refused, distance, quick, seeded_client};
+use super::{agree, assert_refused, distance, quick, random, seeded_client};
 
 /// The scores of three records against a query, times `weight`.
 fn scores(weight: f64, records: &[usize], bound: f64, options: &Options) -> Result<Program> {
@@ -90,5 +90,30 @@ fn a_stored_part_outlives_its_program_unless_the_next_one_would_misread_it() -> 
     assert_refused(server_of(&scores(1.0, &[3, 2], 9.0, &same)?)?.upload(&stored), Range, "scaled for another range");
     let elsewhere = scores(1.0, &[3, 2], 1.0, &Options::new().insecure_ring(9))?;
     assert_refused(elsewhere.client_spec().check_inputs(&stored), Keys, "other parameters");
+    Ok(())
+}
+
+#[test]
+fn whole_inputs_on_a_device_serve_only_the_program_that_they_were_made_for() -> Result<()> {
+    let (program, client, server) = session()?;
+    let wider = scores(1.0, &[3, 2], 4.0, &Options::new().parameters(&program.client_spec().parameters()))?;
+    let other = Server::new(&wider, &client.master_keys()?, &Device::cpu()?)?;
+    let inputs = server.upload(&client.encrypt(&[records(), [1.0, 1.0].into()])?)?;
+    assert_refused(other.evaluate(&inputs), Input, "another model");
+    Ok(())
+}
+
+#[test]
+fn a_tall_matrix_meets_a_vector_by_its_diagonals_in_any_ring() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    // Rows that end within a band; and a vector that fills two ciphertexts.
+    for (rows, columns, ring) in [(17_000, 5, 11), (1 << 14, 20, 5)] {
+        let trace = Trace::new();
+        let matrix = trace.input("matrix", &[rows, columns], 2.0..=3.0);
+        let product = matrix.matmul(trace.input("vector", &[columns], -1.0..=1.0) + 0.5);
+        let inputs = [random(&mut rng, &[rows, columns], 2.0, 3.0), random(&mut rng, &[columns], -1.0, 1.0)];
+        let program = agree(&trace.finish(&[("product", &product)])?, &Options::new().insecure_ring(ring), &inputs);
+        assert!(Program::from_bytes(&program.to_bytes()?)?.explain().contains("diagonals"));
+    }
     Ok(())
 }
