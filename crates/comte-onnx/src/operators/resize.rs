@@ -9,6 +9,9 @@ use super::upsampling::spread;
 use crate::call::{Call, Result, axes, refuse};
 use crate::tensor::Tensor;
 
+/// onnxruntime takes a place that is this near to halfway between two inputs for a tie.
+const TIE_TOLERANCE: f32 = 1e-6;
+
 /// How one axis changes.
 #[derive(Clone, Copy)]
 struct Stretch {
@@ -128,13 +131,17 @@ fn places(mapping: &str, Stretch { old, new, scale, .. }: Stretch) -> Result<Vec
     Ok((0..new).map(|i| place(i as f32)).collect())
 }
 
+fn is_tie(place: f32) -> bool {
+    (place - place.floor() - 0.5).abs() <= TIE_TOLERANCE
+}
+
 fn nearest(c: &mut Call, x: Value, stretch: Stretch, places: &[f32], rounding: &str) -> Result<Value> {
     let round: fn(f32) -> f32 = match rounding {
         "outwards" if stretch.scale < 1.0 => f32::ceil,
         "outwards" | "floor" => f32::floor,
         "ceil" => f32::ceil,
-        "round_prefer_floor" => |place| (place - 0.5).ceil(),
-        "round_prefer_ceil" => f32::round,
+        "round_prefer_floor" => |place| if is_tie(place) { place.floor() } else { place.round() },
+        "round_prefer_ceil" => |place| if is_tie(place) { place.ceil() } else { place.round() },
         other => refuse!("the rounding {other:?} is not supported"),
     };
     let sources: Vec<_> = places.iter().map(|&place| Some((round(place) as usize).min(stretch.old - 1))).collect();

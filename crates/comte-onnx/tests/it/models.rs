@@ -219,6 +219,8 @@ fn resize_rounds_as_pytorch_and_onnxruntime_do() {
     assert_eq!(resized(12, 2.0 / 3.0, 17, &pytorch), [0.0, 1.0, 3.0, 4.0, 6.0, 7.0, 9.0, 10.0]);
     assert_eq!(resized(10, 1.3, 17, &pytorch).len(), 13);
     assert_eq!(resized(4, 1.2, 17, &pytorch), [0.0, 1.0, 2.0, 3.0]);
+    let symmetric = [attribute("coordinate_transformation_mode", field(4, "half_pixel_symmetric"))];
+    assert_eq!(resized(6, 1.6, 19, &symmetric)[4], 2.0);
     assert_eq!(resized(4, 0.6, 10, &[]), [0.0, 2.0]);
     assert_eq!(resized(2, 1.5, 10, &[]), [0.0, 0.0, 1.0]);
 }
