@@ -12,6 +12,7 @@ mod kept;
 mod models;
 mod parts;
 mod running;
+mod state;
 mod visitor;
 
 use std::path::{Path, PathBuf};
