@@ -9,6 +9,7 @@ take about ten minutes and 16 GiB.
 
 import argparse
 import json
+import math
 import os
 import shutil
 import statistics
@@ -86,12 +87,22 @@ def build_comte() -> list[str]:
     return [path for message in messages if (path := json.loads(message).get("executable"))][-1:]
 
 
+@dataclass(frozen=True)
+class Figure:
+    seconds: float
+    worst_bits: float
+
+
+# The figures of libraries that took turns with one another, by name. Times compare only within one.
+Contest = dict[str, Figure]
+
+
 @dataclass
 class Worker:
     name: str
     process: "subprocess.Popen[str]"
 
-    def time(self, operation: str) -> float:
+    def time(self, operation: str) -> Figure:
         assert self.process.stdin and self.process.stdout
         print(operation, file=self.process.stdin, flush=True)
         reply = next((line for line in self.process.stdout if line.startswith("result ")), None)
@@ -100,7 +111,7 @@ class Worker:
         seconds, error = map(float, reply.split()[1:])
         if not error < TOLERANCE:
             raise SystemExit(f"error: {self.name}'s {operation} is off by {error}, so it gives no figure")
-        return seconds
+        return Figure(seconds, -math.log2(max(error, sys.float_info.epsilon)))
 
 
 @contextmanager
@@ -113,12 +124,16 @@ def started(name: str, command: list[str]) -> Iterator[Worker]:
             process.kill()
 
 
-def medians(workers: list[Worker], operation: str, rounds: int) -> dict[str, float]:
-    times = [[worker.time(operation) for worker in workers] for _ in range(1 + rounds)]
-    return {worker.name: statistics.median(row[index] for row in times[1:]) for index, worker in enumerate(workers)}
+def contest(workers: list[Worker], operation: str, rounds: int) -> Contest:
+    """Each worker's median time and worst precision."""
+    turns = [[worker.time(operation) for worker in workers] for _ in range(1 + rounds)]
+    return {
+        worker.name: Figure(statistics.median(run.seconds for run in runs), min(run.worst_bits for run in runs))
+        for worker, runs in zip(workers, zip(*turns[1:], strict=True), strict=True)
+    }
 
 
-def small_operations(commands: dict[str, list[str]], operations: list[str]) -> Iterator[tuple[str, dict[str, float]]]:
+def small_operations(commands: dict[str, list[str]], operations: list[str]) -> Iterator[tuple[str, Contest]]:
     for log_degree, levels in LEVELS.items():
         with ExitStack() as stack:
             shape = [str(log_degree), str(levels)]
@@ -126,33 +141,35 @@ def small_operations(commands: dict[str, list[str]], operations: list[str]) -> I
             for worker in workers:
                 worker.time("decrypt")  # so that no set-up runs beside a timed call
             for operation in operations:
-                yield f"{operation}/{log_degree}", medians(workers, operation, rounds=11)
+                yield f"{operation}/{log_degree}", contest(workers, operation, rounds=11)
 
 
-def bootstraps(commands: dict[str, list[str]]) -> dict[str, float]:
-    """One peer at a time is in memory. Comte's figure is from its turns with the fastest."""
-    shape, contests = ["16", "bootstrap"], {}
+def bootstraps(commands: dict[str, list[str]]) -> list[Contest]:
+    """One peer at a time is in memory, so each has a contest of its own with Comte."""
+    shape, contests = ["16", "bootstrap"], []
     with started("Comte", commands["Comte"] + shape) as comte:
         for name in (peer.name for peer in PEERS if peer.bootstraps):
             with started(name, commands[name] + shape) as peer:
-                contests[name] = medians([peer, comte], "bootstrap", rounds=3)
-            note(f"bootstrap: {contests[name]}")
+                contests.append(contest([comte, peer], "bootstrap", rounds=3))
         status = Path(f"/proc/{comte.process.pid}/status").read_text()
         note(f"bootstrap: Comte's process peaked at {int(status.split('VmHWM:')[1].split()[0]) / 2**20:.2f} GiB")
-    peers = {name: contest[name] for name, contest in contests.items()}
-    return {"Comte": contests[min(peers, key=peers.__getitem__)]["Comte"], **peers}
+    return contests
 
 
-def report(name: str, seconds: dict[str, float], as_json: bool) -> None:
-    peer = min((library for library in seconds if library != "Comte"), key=seconds.__getitem__)
-    figures = "  ".join(f"{library} {1000 * value:8.1f} ms" for library, value in seconds.items())
-    line = f"{name:13}{figures}  {seconds[peer] / seconds['Comte']:5.1f} times as fast as {peer}"
+def report(name: str, contests: list[Contest], as_json: bool) -> None:
+    """Prints every figure, and the smallest ratio of a peer's time to Comte's in the same contest."""
+    pairs = [(peer, figures[peer], figures["Comte"]) for figures in contests for peer in figures if peer != "Comte"]
+    peer, theirs, ours = min(pairs, key=lambda pair: pair[1].seconds / pair[2].seconds)
+    show = note if as_json else print
+    for figures in contests:
+        cells = (f"{who} {1000 * got.seconds:8.1f} ms, {got.worst_bits:4.1f} bits" for who, got in figures.items())
+        show(f"{name:13}{';  '.join(cells)}")
+    show(f"{name:13}{theirs.seconds / ours.seconds:.1f} times as fast as {peer}")
     if as_json:
-        note(line)
-        line = json.dumps(
-            {"name": name, "comte_seconds": seconds["Comte"], "peer": peer, "peer_seconds": seconds[peer]}
-        )
-    print(line, flush=True)
+        times = {"comte_seconds": ours.seconds, "peer": peer, "peer_seconds": theirs.seconds}
+        bits = {"Comte": ours.worst_bits} | {who: got.worst_bits for who, got, _ in pairs}
+        print(json.dumps({"name": name, **times, "worst_bits": bits}))
+    sys.stdout.flush()
 
 
 def main() -> None:
@@ -169,8 +186,8 @@ def main() -> None:
     except (subprocess.CalledProcessError, FileNotFoundError) as error:
         raise SystemExit(f"error: setting up failed: {error}") from error
     if small := [operation for operation in operations if operation != "bootstrap"]:
-        for name, seconds in small_operations(commands, small):
-            report(name, seconds, arguments.json)
+        for name, figures in small_operations(commands, small):
+            report(name, [figures], arguments.json)
     if "bootstrap" in operations:
         report("bootstrap/16", bootstraps(commands), arguments.json)
 

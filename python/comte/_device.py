@@ -46,7 +46,7 @@ class Device:
         return self._handle.memory()[1]
 
     def synchronize(self) -> None:
-        """Waits for all work that has been started. Only timing needs this: results wait for themselves."""
+        """Waits for all work, including what is deferred. Only timing needs this: results wait for themselves."""
         self._handle.synchronize()
 
     def __getstate__(self) -> tuple[str, int | None]:

@@ -21,12 +21,15 @@ type Named = (&'static str, fn() -> Case);
 const KINDS: [&str; 7] =
     ["inverse rows", "conversions", "key products", "forward rows", "matrix products", "sums", "column transforms"];
 
-const PLANS: [Named; 8] = [
+const PLANS: [Named; 11] = [
     ("forward/47", || transforms(Direction::Forward)),
     ("inverse/47", || transforms(Direction::Inverse)),
     ("multiply/23", || synthetic(23, 12, multiply)),
     ("multiply/47", || synthetic(47, 12, multiply)),
-    ("convolution", || synthetic(5, 5, |generator, x, switching| generator.linear_transform(&x, switching, 18, 8, 0))),
+    ("whole diagonals", || linear(5, 18, 8, 0)),
+    ("periodic/32x6", || linear(4, 32, 6, 11)),
+    ("periodic/64x12", || linear(4, 64, 12, 9)),
+    ("periodic/32x48", || linear(5, 32, 48, 7)),
     ("polynomial", || real(true, true)),
     ("small bootstrap", || real(true, false)),
     ("full bootstrap", || real(false, false)),
@@ -34,6 +37,10 @@ const PLANS: [Named; 8] = [
 
 fn transforms(direction: Direction) -> Case {
     synthetic(47, 0, |generator, x, _| [generator.transform(direction, &x[0]), vec![]])
+}
+
+fn linear(limbs: usize, babies: usize, giants: usize, shift: u32) -> Case {
+    synthetic(limbs, limbs, |generator, x, switching| generator.linear_transform(&x, switching, babies, giants, shift))
 }
 
 fn multiply(generator: &mut Generator, x: Ciphertext, switching: Switching) -> Ciphertext {
@@ -53,7 +60,7 @@ fn synthetic(
     generator.finish()
 }
 
-/// A bootstrap, or a polynomial of degree 127 after one, on random words. The small ones are a deep network's.
+/// A bootstrap, or a ReLU's polynomial after one, on random words. The small ones are a deep network's.
 fn real(small: bool, polynomial: bool) -> Case {
     let (scale_bits, depth, precision_bits, ratio_bits) = if small { (30, 8, 11, Some(4)) } else { (40, 13, 20, None) };
     let bootstrap = Some(BootstrapRequest { precision_bits, ratio_bits });
@@ -63,7 +70,11 @@ fn real(small: bool, polynomial: bool) -> Case {
     let mut circuit = Circuit::default();
     let input = circuit.push(Op::Input, level);
     let op = if polynomial {
-        Op::Polynomial { input, coefficients: vec![Some(Plain::Constant(0.01)); 128] }
+        let coefficient = |power: u32| {
+            let channels = (0..32).map(|channel| 1.0 / f64::from(power + channel + 2));
+            Plain::vector(channels.collect()).filter(|_| power.is_multiple_of(2) || power == 1)
+        };
+        Op::Polynomial { input, coefficients: (0..127).map(coefficient).collect() }
     } else {
         Op::Bootstrap {
             input,
@@ -101,8 +112,8 @@ fn by_kind(rows: &[ProfileRow], seconds: fn(&ProfileRow) -> f64) -> String {
     KINDS.map(|kind| format!("{:8.1}", totals.get(kind).unwrap_or(&0.0) * 1e6)).concat()
 }
 
-fn list(plan: &Plan, rows: &[ProfileRow]) {
-    let schedule = Schedule::new(plan, Passes::default(), Schedule::WAVE_BYTES);
+fn list(cuda: &Cuda, plan: &Plan, rows: &[ProfileRow]) {
+    let schedule = Schedule::new(plan, Passes::default(), cuda.limits());
     for (launch, row) in schedule.launches.iter().zip(rows) {
         let Cost { transforms, conversion_products, products, bytes, seconds, .. } = Cost::of_launch(&schedule, launch);
         let (wave, tasks, limbs) = (launch.wave, launch.tasks.len(), bytes >> 18);
@@ -148,7 +159,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let rows = profile().and_then(|_| profile())?;
             if expected.is_none() {
                 println!("{name}, {} launches\n   floor |{}", rows.len(), by_kind(&rows, |row| row.floor_seconds));
-                env::var_os("LAUNCHES").inspect(|_| list(&workload.plan, &rows));
+                env::var_os("LAUNCHES").inspect(|_| list(&cuda, &workload.plan, &rows));
             }
             let verdict = if *expected.get_or_insert_with(|| words.clone()) == words { "" } else { " DIFFERS" };
             println!("{:8.1} |{} | {tuning}{verdict}", seconds * 1e6, by_kind(&rows, |row| row.seconds));

@@ -20,6 +20,12 @@ struct Prime {
     return min(difference, difference + q);
   }
 
+  // x y / 2^32, canonical, for lazy x and canonical y. Adding the multiple of q comes free with its product.
+  FUNCTION u32 product(u32 x, u32 y) const {
+    const u64 z = (u64)x * y;
+    return reduce(multiply_add((u32)z * -inverse, q, z) >> 32);
+  }
+
   // From below 2q 2^32 to below q 2^32, which leaves room for two more products of words below q and 2^31.
   FUNCTION u64 fold(u64 z) const { return (u64)reduce((u32)(z >> 32)) << 32 | (u32)z; }
 };

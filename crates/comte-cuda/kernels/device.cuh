@@ -43,6 +43,14 @@ FUNCTION const u32* opaque(const u32* pointer) {
   return pointer;
 }
 
+// The same for a number, so that what a rare branch derives from it is not computed ahead of a loop, in registers.
+FUNCTION u32 opaque(u32 number) {
+  asm volatile("" : "+r"(number));
+  return number;
+}
+
+FUNCTION void assume(bool holds) { __builtin_assume(holds); }
+
 // Loads WORDS words. Launches overlap, so limbs bypass the L1 cache, which nothing would keep coherent.
 // After the `last` read of a line, the L2 cache evicts it first.
 template <int WORDS>

@@ -120,8 +120,16 @@ static u32 __brev(u32 x) {
   return __builtin_bswap32((x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f));
 }
 
+static u32 __byte_perm(u32 x, u32 y, u32 selector) {
+  u32 result = 0;
+  for (int i = 0; i < 4; ++i) result |= (((u64)y << 32 | x) >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+  return result;
+}
+
 static u64 multiply_add(u32 a, u32 b, u64 c) { return (u64)a * b + c; }
 static const u32* opaque(const u32* pointer) { return pointer; }
+static u32 opaque(u32 number) { return number; }
+static void assume(bool holds) { if (!holds) abort(); }
 static void await_previous_launch() {}
 static void admit_next_launch() {}
 static void prefetch_range(const void*, u32) {}

@@ -23,19 +23,25 @@ struct alignas(16) Entry {
   // An operand's `a` says how it is read.
   FUNCTION u32 galois() const { return a & 0x3ffff; }
   FUNCTION u32 shift() const { return a >> 24 & 31; }
+  FUNCTION bool is_plain() const { return (a & 0x1f03ffff) == 1; }  // neither permuted nor periodic
   FUNCTION bool last_read() const { return a >> 18 & 1; }
   FUNCTION bool disposable() const { return a >> 31; }
 };
 
-// Copies the block's job to shared memory, where `adjust(index, entry)` may change it first.
+// One entry of the block's job.
+FUNCTION Entry resolve_entry(const Launch& launch, u32 index) {
+  const uint4 entry = __ldg(launch.jobs + (blockIdx.y * launch.entries + index));
+  const u64 base = launch.bases ? __ldg(launch.bases + entry.x) : launch.inline_bases[entry.x];
+  return {(u32*)base + entry.y, entry.z, entry.w};
+}
+
+// Copies the first entries of the block's job to shared memory, where `adjust(index, entry)` may change them first.
 template <class Adjust>
-FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space, Adjust adjust) {
+FUNCTION const Entry* resolve_entries(const Launch& launch, uint4* space, u32 count, Adjust adjust) {
   Entry* job = (Entry*)space;
 #pragma unroll 1
-  for (u32 i = threadIdx.x; i < launch.entries; i += blockDim.x) {
-    const uint4 entry = __ldg(launch.jobs + (blockIdx.y * launch.entries + i));
-    const u64 base = launch.bases ? __ldg(launch.bases + entry.x) : launch.inline_bases[entry.x];
-    Entry resolved = {(u32*)base + entry.y, entry.z, entry.w};
+  for (u32 i = threadIdx.x; i < count; i += blockDim.x) {
+    Entry resolved = resolve_entry(launch, i);
     adjust(i, resolved);
     job[i] = resolved;
   }
@@ -43,9 +49,11 @@ FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space, Adjust adj
   return job;
 }
 
-FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) {
-  return resolve_job(launch, space, [](u32, Entry&) {});
+FUNCTION const Entry* resolve_entries(const Launch& launch, uint4* space, u32 count) {
+  return resolve_entries(launch, space, count, [](u32, Entry&) {});
 }
+
+FUNCTION const Entry* resolve_job(const Launch& launch, uint4* space) { return resolve_entries(launch, space, launch.entries); }
 
 // Every block calls this once, before it writes anything or reads what the previous wave wrote. Older waves have
 // finished before a block starts, because a launch admits the next one only from here.

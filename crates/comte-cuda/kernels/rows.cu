@@ -68,10 +68,9 @@ FUNCTION void take(u32 (&x)[16]) {
 }
 
 FUNCTION void copy_twiddles(uint4* twiddles, const u32* table, u32 row) {
-  const uint4* common = (const uint4*)table + COLUMN_TWIDDLES + threadIdx.x;
-  const uint4* own = common + row * (TWIDDLES - FIRST);
-  start_copy(twiddles + threadIdx.x, threadIdx.x < FIRST ? common : own);
-  start_copy(twiddles + THREADS + threadIdx.x, own + THREADS);
+  const u32 common = COLUMN_TWIDDLES + threadIdx.x, own = common + row * (TWIDDLES - FIRST);
+  start_copy(twiddles + threadIdx.x, (const uint4*)table + (threadIdx.x < FIRST ? common : own));
+  start_copy(twiddles + THREADS + threadIdx.x, (const uint4*)table + own + THREADS);
 }
 
 // Moves an operand to the row that this block reads, and notes that row.
@@ -116,9 +115,10 @@ FUNCTION void forward_row(u32 (&x)[16], Entry operand, uint4* twiddles, const En
     return;
   }
   __syncthreads();
+  const u32 first = blockIdx.x * ROW_WORDS + opaque(quad_position(0));
 #pragma unroll
   for (int quad = 0; quad < 4; ++quad) {
-    const u32 from = source_position(blockIdx.x * ROW_WORDS + quad_position(quad), galois);
+    const u32 from = source_position(first + quad * 128, galois);
     read_quad(x + 4 * quad, (const u32*)shared_memory + padded(from & (ROW_WORDS - 4)));
     permute<4>(x + 4 * quad, from, galois);
   }
@@ -144,15 +144,16 @@ FUNCTION void inverse_row(u32* output, u32 (&x)[16], const uint4* twiddles, Prim
   for (int i = 0; i < 16; ++i) store<1>(output + blockIdx.x * ROW_WORDS + t + 256 * i, x + i);
 }
 
-FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
-  const u32 first = quad_position(0), galois = operand.galois();
+// Reads a periodic or a permuted operand.
+FUNCTION void gather_operand(u32 (&x)[16], Entry operand) {
+  const u32 first = opaque(quad_position(0)), galois = operand.galois();
   if (operand.shift() > 1) {
 #pragma unroll
     for (int i = 0; i < 16; i += 4) x[i] = x[i + 1] = x[i + 2] = x[i + 3] = __ldg(operand.address + ((first + 32 * i) >> operand.shift()));
   } else if (operand.shift() == 1) {
 #pragma unroll
     for (int i = 0; i < 16; i += 2) x[i] = x[i + 1] = __ldg(operand.address + first / 2 + (i / 4 * 64 + i % 4 / 2));
-  } else if (galois != 1) {
+  } else {
     u32 from[4];
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) {
@@ -161,12 +162,18 @@ FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
     }
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) permute<4>(x + 4 * quad, from[quad], galois);
-  } else if (operand.last_read()) {
+  }
+}
+
+FUNCTION void read_operand(u32 (&x)[16], Entry operand) {
+  if (!operand.is_plain()) return gather_operand(x, operand);
+  const u32* quads = operand.address + quad_position(0);
+  if (operand.last_read()) {
 #pragma unroll
-    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, operand.address + first + quad * 128, true);
+    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, quads + quad * 128, true);
   } else {
 #pragma unroll
-    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, operand.address + first + quad * 128);
+    for (int quad = 0; quad < 4; ++quad) load<4>(x + 4 * quad, quads + quad * 128);
   }
 }
 
@@ -192,9 +199,10 @@ FUNCTION void scale_and_add(u32 (&sums)[SUMS][16], u32 (&x)[16], const Entry* te
 }
 
 KERNEL(rows, THREADS, BLOCKS) {
+  assume(threadIdx.x < THREADS);
   uint4* forward_twiddles = shared_memory + (FORWARD || INVERSE ? EXCHANGE : 0);
   uint4* inverse_twiddles = forward_twiddles + (FORWARD ? TWIDDLES : 0);
-  const Entry* job = resolve_job(launch, inverse_twiddles + (INVERSE ? TWIDDLES : 0), [](u32 index, Entry& entry) {
+  const Entry* job = resolve_entries(launch, inverse_twiddles + (INVERSE ? TWIDDLES : 0), launch.entries, [](u32 index, Entry& entry) {
     if (index >= TERMS - 1) select_row(entry);
   });
   const Prime p = {job[0].a, job[0].b};
@@ -208,10 +216,11 @@ KERNEL(rows, THREADS, BLOCKS) {
   for (int i = 0; i < 16 * SUMS; ++i) sums[i / 16][i % 16] = job[2 + i / 16 * 2].a;
 
 #pragma unroll 1
-  for (u32 index = 0; index < terms; ++index) {
+  for (u32 index = 0;; ++index) {
     const Entry* term = job + TERMS + 3 * index;
-    if (PREFETCH) prefetch_rows(term, index + 1 == terms);
+    if (PREFETCH && index < terms) prefetch_rows(term, index + 1 == terms);
     if (index == early) await_wave(launch);
+    if (index == terms) break;
     const u32 flags = term->b;
     u32 x[16], y[EAGER_FACTORS ? SUMS : 1][16];
 #pragma unroll
@@ -241,20 +250,22 @@ KERNEL(rows, THREADS, BLOCKS) {
         u32(&factor)[16] = y[EAGER_FACTORS ? sum : 0];
         if (!EAGER_FACTORS && sum > 0) read_operand(factor, term[1 + sum]);
 #pragma unroll
-        for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.montgomery((u64)x[i] * factor[i])));
+        for (int i = 0; i < 16; ++i) sums[sum][i] = p.reduce(p.plus(sums[sum][i], p.product(x[i], factor[i])));
       }
     }
   }
-  if (early == terms) await_wave(launch);
+  if (UNARY && early == 1) await_wave(launch);
 
 #pragma unroll
   for (int sum = 0; sum < SUMS; ++sum)
     if (u32* output = job[2 + 2 * sum].address) {
+      output += blockIdx.x * ROW_WORDS + quad_position(0);
 #pragma unroll
-      for (int quad = 0; quad < 4; ++quad) store<4>(output + blockIdx.x * ROW_WORDS + quad_position(quad), sums[sum] + 4 * quad);
+      for (int quad = 0; quad < 4; ++quad) store<4>(output + quad * 128, sums[sum] + 4 * quad);
     }
+  const int inverses = !INVERSE || !job[1].address ? 0 : SUMS;
 #pragma unroll 1
-  for (int sum = 0; sum < SUMS * INVERSE; ++sum) {
+  for (int sum = 0; sum < inverses; ++sum) {
     if (u32* output = job[3 + 2 * sum].address) inverse_row(output, sums[0], inverse_twiddles, p);
 #pragma unroll
     for (int i = 0; i < 16; ++i) sums[0][i] = sums[SUMS - 1][i];

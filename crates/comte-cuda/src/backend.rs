@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use comte_plan::{Backend, BackendError, Buffer, Executable, MemoryUse, Passes, Plan};
+use comte_plan::{Backend, BackendError, Buffer, Executable, Limits, MemoryUse, Passes, Plan};
 
 use crate::cache::Cache;
 use crate::device::Device;
@@ -25,6 +25,8 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// By default, what [`Cuda::tune`] last found for this kind of GPU, if it has run.
     pub tuning: Option<Tuning>,
+    /// Another card's figures, to plan by in place of this one's.
+    pub limits: Option<Limits>,
 }
 
 /// One GPU. Clones share it, and each other's buffers.
@@ -34,6 +36,7 @@ pub struct Cuda {
     pub(crate) cache: Cache,
     pub(crate) tuning: Tuning,
     passes: Passes,
+    limits: Limits,
 }
 
 impl Cuda {
@@ -45,7 +48,13 @@ impl Cuda {
     pub(crate) fn on(device: Box<dyn Device>, options: Options) -> Self {
         let cache = Cache::new(options.cache);
         let tuning = options.tuning.or_else(|| tuner::cached(&cache, device.info())).unwrap_or_default();
-        Self { engine: Engine::new(device, options.memory_limit).into(), cache, tuning, passes: options.passes }
+        let limits = options.limits.unwrap_or_else(|| device.limits());
+        Self { engine: Engine::new(device, options.memory_limit).into(), cache, tuning, passes: options.passes, limits }
+    }
+
+    /// The figures that it plans by.
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     /// The same GPU, preparing plans in another way.
@@ -100,7 +109,7 @@ impl Backend for Cuda {
     }
 
     fn prepare(&self, plan: Plan) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(Prepared::new(&self.engine, plan, self.passes, &self.tuning)?))
+        Ok(Box::new(Prepared::new(&self.engine, plan, self.passes, self.limits, &self.tuning)?))
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What the back end needs of a GPU. Tests supply the same on a CPU.
 
-use comte_plan::BackendError;
+use comte_plan::{BackendError, Limits};
 
 use crate::Result;
 use crate::kernel::Kernel;
@@ -38,19 +38,6 @@ impl DeviceInfo {
             self.name
         )))
     }
-}
-
-/// What decides the shapes of launches.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Processors {
-    pub count: usize,
-    /// The most shared memory that each can have.
-    pub shared_bytes: usize,
-}
-
-#[cfg(test)]
-impl Processors {
-    pub const H100: Self = Self { count: 132, shared_bytes: 228 << 10 };
 }
 
 /// A loaded kernel, valid for as long as its device.
@@ -109,7 +96,7 @@ pub(crate) struct Capacity {
 pub(crate) trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
-    fn processors(&self) -> Processors;
+    fn limits(&self) -> Limits;
 
     fn capacity(&self) -> Result<Capacity>;
 

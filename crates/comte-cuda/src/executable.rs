@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use comte_plan::task::ROW_WORDS;
-use comte_plan::{BackendError, Buffer, Cost, Executable, Passes, Plan, Schedule};
+use comte_plan::{BackendError, Buffer, Cost, Executable, Limits, Passes, Plan, Schedule};
 
 use crate::device::{Address, Argument, Call, Graph, INLINE_BASES, Shape};
 use crate::encode::{self, Encoded};
@@ -26,7 +26,7 @@ pub struct ProfileRow {
     pub launches: u64,
     /// By the GPU's clock, from the start of each to the start of the next.
     pub seconds: f64,
-    /// The cost model's time at an H100's ceilings.
+    /// The cost model's time at the card's ceilings.
     pub floor_seconds: f64,
 }
 
@@ -48,14 +48,15 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(engine: &Arc<Engine>, plan: Plan, passes: Passes, tuning: &Tuning) -> Result<Self> {
+    pub fn new(engine: &Arc<Engine>, plan: Plan, passes: Passes, limits: Limits, tuning: &Tuning) -> Result<Self> {
         if plan.ring.degree() < ROW_WORDS {
             let log_degree = plan.ring.log_degree();
             return Err(BackendError::Device(format!(
                 "a GPU runs ring degrees from 2^12, not 2^{log_degree}; use the CPU"
             )));
         }
-        let schedule = Schedule::new(&plan, passes, (tuning[Setting::WaveSize] as usize) << 20);
+        let wave_bytes = limits.wave_bytes() * tuning[Setting::WaveSize] as usize / 100;
+        let schedule = Schedule::with_waves(&plan, passes, limits, wave_bytes);
         let work_words = schedule.slots as usize * plan.ring.degree();
         if let Some(words) =
             plan.inputs.iter().chain(&plan.outputs).chain([&work_words]).find(|&&words| words as u64 > 1 << 32)
@@ -65,7 +66,7 @@ impl Prepared {
                 "a plan needs a buffer of {gib} GiB, and 16 is the most; use a smaller job"
             )));
         }
-        let encoded = encode::encode(&schedule, plan.inputs.len(), tuning, engine.device().processors());
+        let encoded = encode::encode(&schedule, plan.inputs.len(), tuning);
         engine.compile(encoded.launches.iter().map(|launch| &launch.kernel));
 
         let memory = &engine.memory;

@@ -4,14 +4,12 @@ use std::ffi::{CString, c_int};
 use std::ptr::null;
 use std::sync::{Arc, Mutex};
 
-use comte_plan::BackendError;
+use comte_plan::{BackendError, Limits};
 
 use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::context::Context;
-use crate::device::{
-    Address, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors, bytes_for, upload_in_queue,
-};
+use crate::device::{Address, Call, Capacity, Device, DeviceInfo, Function, Graph, bytes_for, upload_in_queue};
 use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, call};
 use crate::kernel::{Kernel, MAX_SHARED_BYTES};
 use crate::lanes::{Lane, Lanes};
@@ -20,6 +18,9 @@ use crate::version::Version;
 use crate::{Result, lock};
 
 const MULTIPROCESSORS: c_int = 16;
+const MEMORY_KILOHERTZ: c_int = 36;
+const BUS_BITS: c_int = 37;
+const L2_BYTES: c_int = 38;
 const SHARED_BYTES: c_int = 81;
 const RELAXED_CAPTURE: c_int = 2;
 const PROGRAMMATIC_LAUNCH: c_int = 6;
@@ -31,7 +32,7 @@ pub(crate) struct Gpu {
     nvrtc: Arc<Nvrtc>,
     cache: Cache,
     info: DeviceInfo,
-    processors: Processors,
+    limits: Limits,
     context: Arc<Context>,
     allocator: Allocator,
     lanes: Lanes,
@@ -59,14 +60,11 @@ impl Gpu {
         let nvrtc = Nvrtc::get(Target { driver: Some(version), architecture: Some(info.compute_capability) })?;
         let programmatic = info.compute_capability.0 >= 9;
         let overlap = (programmatic, programmatic && version >= Version::new(12, 3));
-        let processors = Processors {
-            count: driver.attribute(device, MULTIPROCESSORS)? as usize,
-            shared_bytes: driver.attribute(device, SHARED_BYTES)? as usize,
-        };
+        let limits = read_limits(driver, device)?;
         let context = Arc::new(Context::new(driver, device)?);
         let allocator = Allocator::new(context.clone(), &info)?;
         let (lanes, modules) = Default::default();
-        Ok(Self { driver, nvrtc, cache, info, processors, context, allocator, lanes, modules, overlap })
+        Ok(Self { driver, nvrtc, cache, info, limits, context, allocator, lanes, modules, overlap })
     }
 
     /// The copy has finished when this returns, so Comte's stream may use the memory at once.
@@ -107,13 +105,23 @@ impl Gpu {
     }
 }
 
+fn read_limits(driver: &Driver, device: c_int) -> Result<Limits> {
+    let read = |attribute| driver.attribute(device, attribute).map(|value| value as usize);
+    let multiprocessors = read(MULTIPROCESSORS)?;
+    // Memory transfers twice in each cycle. A GPU that shares the host's may not know its clock.
+    let reported = 2e3 * read(MEMORY_KILOHERTZ).unwrap_or(0) as f64 * read(BUS_BITS).unwrap_or(0) as f64 / 8.0;
+    let typical = Limits::RTX_4090.bandwidth * multiprocessors as f64 / Limits::RTX_4090.multiprocessors as f64;
+    let bandwidth = if reported > 0.0 { reported } else { typical };
+    Ok(Limits { multiprocessors, shared_bytes: read(SHARED_BYTES)?, l2_bytes: read(L2_BYTES)?, bandwidth })
+}
+
 impl Device for Gpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
 
-    fn processors(&self) -> Processors {
-        self.processors
+    fn limits(&self) -> Limits {
+        self.limits
     }
 
     fn capacity(&self) -> Result<Capacity> {

@@ -13,6 +13,7 @@ pub(crate) enum Family {
     Columns,
     Convert,
     Matrix,
+    Periodic,
     Stamp,
 }
 
@@ -27,7 +28,12 @@ impl Family {
             Self::Rows => ("rows", include_str!("../kernels/rows.cu")),
             Self::Columns => ("columns", include_str!("../kernels/columns.cu")),
             Self::Convert => ("convert", include_str!("../kernels/convert.cu")),
-            Self::Matrix => ("matrix", include_str!("../kernels/matrix.cu")),
+            Self::Matrix => {
+                ("matrix", concat!(include_str!("../kernels/baby_step.cuh"), include_str!("../kernels/matrix.cu")))
+            }
+            Self::Periodic => {
+                ("periodic", concat!(include_str!("../kernels/baby_step.cuh"), include_str!("../kernels/periodic.cu")))
+            }
             Self::Stamp => ("stamp", include_str!("../kernels/stamp.cu")),
         }
     }

@@ -1,6 +1,6 @@
 //! The CUDA back end. Internal to Comte: use the `comte` crate.
 //!
-//! A plan's [`Schedule`](comte_plan::Schedule) is encoded as tables of jobs for four kernels, which NVRTC compiles at
+//! A plan's [`Schedule`](comte_plan::Schedule) is encoded as tables of jobs for five kernels, which NVRTC compiles at
 //! run time. The driver and NVRTC are loaded when first needed, so building takes no toolkit and one binary runs with
 //! or without a GPU.
 

@@ -79,7 +79,7 @@ fn typical_plans(log_degree: u32) -> impl Iterator<Item = Case> {
 /// Settings hold for one model of GPU and one version of the kernels.
 fn key(info: &DeviceInfo) -> String {
     let source = |family| Kernel { family, constants: vec![], carveout: 0 }.source(Kernel::DEVICE_PRELUDE);
-    let sources = [Family::Rows, Family::Columns, Family::Convert, Family::Matrix].map(source);
+    let sources = [Family::Rows, Family::Columns, Family::Convert, Family::Matrix, Family::Periodic].map(source);
     let settings: Vec<_> = Setting::ALL.iter().map(|setting| (setting.name(), setting.values())).collect();
     format!("{} {:?} {settings:?} {sources:?}", info.name, info.compute_capability)
 }

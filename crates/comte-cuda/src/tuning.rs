@@ -29,8 +29,8 @@ macro_rules! settings {
 }
 
 settings! {
-    /// What a wave should write, in MiB.
-    WaveSize: "wave-size", [128, 64, 256];
+    /// What a wave should write, in percent of what the card's limits suggest.
+    WaveSize: "wave-size", [100, 50, 200];
     /// Whether a launch starts while the one before it ends.
     Overlap: "overlap", [1, 0];
     /// Whether terms that need nothing from the last wave run while it does.
@@ -57,7 +57,7 @@ settings! {
     RowPrefetch: "row-prefetch", [1, 0, 2];
     /// The columns that a thread transforms.
     ColumnWidth: "column-width", [2, 1, 4];
-    /// Whether conversions run on tensor cores.
+    /// Whether conversions, and linear transforms with periodic diagonals, run on tensor cores.
     TensorCores: "tensor-cores", [1, 0];
     /// The warps on a multiprocessor, for conversions.
     ConvertWarps: "convert-warps", [16, 12, 8];

@@ -1,12 +1,13 @@
-//! The cost model: what a schedule does, counted, and how long an H100 takes over it. It needs no GPU.
+//! The cost model: what a schedule does, counted, and how long its GPU takes over it. It needs no GPU.
 
 use std::iter::Sum;
 use std::ops::Add;
 
 use crate::task::{ROW_WORDS, Work};
-use crate::{Home, Launch, Passes, Plan, Schedule};
+use crate::{Home, Launch, Limits, Passes, Plan, Schedule};
 
-/// The ceilings of an H100 SXM, by the second.
+/// The ceilings of an H100 SXM, by the second. Another card's are in proportion to its multiprocessors, or for
+/// memory to its bandwidth.
 const BUTTERFLIES: f64 = 3.4e12;
 const WIDE_PRODUCTS: f64 = 6.5e12;
 const TENSOR_PRODUCTS: f64 = 40e12;
@@ -39,10 +40,14 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// The cost of a plan after some passes.
+    /// The cost of a plan after some passes, on an H100.
     pub fn of(plan: &Plan, passes: Passes) -> Self {
-        let schedule = Schedule::new(plan, passes, Schedule::WAVE_BYTES);
-        schedule.launches.iter().map(|launch| Self::of_launch(&schedule, launch)).sum()
+        Self::of_schedule(&Schedule::new(plan, passes, Limits::H100))
+    }
+
+    /// The cost of all the launches.
+    pub fn of_schedule(schedule: &Schedule) -> Self {
+        schedule.launches.iter().map(|launch| Self::of_launch(schedule, launch)).sum()
     }
 
     /// The cost of one launch. A transform counts where its row half runs.
@@ -79,15 +84,18 @@ impl Cost {
         let row_stages = degree.min(ROW_WORDS).ilog2() as usize;
         let stages = transforms * row_stages + column_halves * (degree.ilog2() as usize - row_stages);
         let integer = stages as f64 / 2.0 / BUTTERFLIES + products as f64 / WIDE_PRODUCTS;
-        let arithmetic = degree as f64 * (integer + conversion_products as f64 / TENSOR_PRODUCTS);
+        let width = schedule.limits.multiprocessors as f64 / Limits::H100.multiprocessors as f64;
+        let bandwidth = schedule.limits.bandwidth / Limits::H100.bandwidth;
+        let arithmetic = degree as f64 * (integer + conversion_products as f64 / TENSOR_PRODUCTS) / width;
+        let reading = input_bytes as f64 / (DRAM_BYTES * bandwidth);
         Self {
             transforms: transforms as u64,
             conversion_products: conversion_products as u64,
             products: products as u64,
             bytes,
             launches: 1,
-            seconds: LAUNCH_SECONDS + (arithmetic / ARITHMETIC_SHARE).hypot(bytes as f64 / MOVED_BYTES),
-            floor_seconds: arithmetic.max(input_bytes as f64 / DRAM_BYTES).max(bytes as f64 / L2_BYTES),
+            seconds: LAUNCH_SECONDS + (arithmetic / ARITHMETIC_SHARE).hypot(bytes as f64 / (MOVED_BYTES * bandwidth)),
+            floor_seconds: arithmetic.max(reading).max(bytes as f64 / (L2_BYTES * width)),
         }
     }
 }
@@ -163,10 +171,25 @@ mod tests {
     }
 
     #[test]
+    fn a_card_with_slower_memory_gets_shorter_waves_and_a_higher_floor() {
+        let mut generator = Generator::new(ring(12, 59), 0);
+        for _ in 0..16 {
+            let input = generator.ciphertext(47);
+            let output = generator.rotate(&input, SWITCHING);
+            generator.output(&output);
+        }
+        let plan = generator.finish().plan;
+        let cost = |limits| Cost::of_schedule(&Schedule::new(&plan, Passes::default(), limits));
+        let [fast, slow] = [Limits::H100, Limits { bandwidth: Limits::H100.bandwidth / 4.0, ..Limits::H100 }].map(cost);
+        assert!(fast.transforms == slow.transforms && fast.launches < slow.launches, "{fast:?}, {slow:?}");
+        assert!(slow.floor_seconds > 2.0 * fast.floor_seconds, "{fast:?}, {slow:?}");
+    }
+
+    #[test]
     fn baby_steps_are_never_stored() {
         let slots = |babies| {
             let plan = plan(|generator, input| generator.linear_transform(&input, SWITCHING, babies, 4, 2));
-            Schedule::new(&plan, Passes::default(), Schedule::WAVE_BYTES).slots
+            Schedule::new(&plan, Passes::default(), Limits::H100).slots
         };
         assert_eq!(slots(16), slots(4));
     }

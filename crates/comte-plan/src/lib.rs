@@ -5,6 +5,7 @@
 mod backend;
 mod builder;
 mod cost;
+mod limits;
 mod passes;
 mod plan;
 mod reference;
@@ -16,6 +17,7 @@ pub mod testing;
 pub use backend::{Backend, BackendError, Buffer, Executable, MemoryUse};
 pub use builder::PlanBuilder;
 pub use cost::Cost;
+pub use limits::Limits;
 pub use passes::Passes;
 pub use plan::{Conversion, Convert, Direction, Home, Limb, LimbInfo, Operand, Plan, Step, Sum, Term, Transform};
 pub use reference::Reference;

@@ -6,7 +6,7 @@ use comte_math::{Modulus, Ring};
 
 use crate::passes::{Graph, batching, buffers};
 use crate::task::{Task, Work};
-use crate::{Limb, LimbInfo, Passes, Plan};
+use crate::{Limb, LimbInfo, Limits, Passes, Plan};
 
 /// Where a limb is stored. Offsets count words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,6 +82,8 @@ impl Launch {
 pub struct Schedule {
     /// The degree and the primes.
     pub ring: Arc<Ring>,
+    /// The GPU that it is for.
+    pub limits: Limits,
     /// The launches, wave after wave.
     pub launches: Vec<Launch>,
     /// The size of the work space, in limbs.
@@ -92,12 +94,14 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// The bytes that a wave should write on an H100.
-    pub const WAVE_BYTES: usize = 128 << 20;
+    /// Runs the passes for a GPU.
+    pub fn new(plan: &Plan, passes: Passes, limits: Limits) -> Self {
+        Self::with_waves(plan, passes, limits, limits.wave_bytes())
+    }
 
-    /// Runs the passes. Batching aims at waves that write `wave_bytes`.
-    pub fn new(plan: &Plan, passes: Passes, wave_bytes: usize) -> Self {
-        let mut graph = Graph::new(plan, passes);
+    /// The same, where batching aims at waves that write `wave_bytes`.
+    pub fn with_waves(plan: &Plan, passes: Passes, limits: Limits, wave_bytes: usize) -> Self {
+        let mut graph = Graph::new(plan, passes, &limits);
         let share = passes.batching.then_some(wave_bytes / (4 * plan.ring.degree()));
         let waves = batching::run(graph.finish(), &graph.limbs, share);
         let (lives, places, slots) = buffers::run(&waves, &graph.limbs);
@@ -112,7 +116,7 @@ impl Schedule {
                 });
             }
         }
-        Self { ring: plan.ring.clone(), launches, slots, limbs: graph.limbs, lives, places }
+        Self { ring: plan.ring.clone(), limits, launches, slots, limbs: graph.limbs, lives, places }
     }
 
     /// What is known about a limb of the plan, or one that a pass added.

@@ -161,12 +161,24 @@ impl Matrix {
     pub const MAX_BABIES: usize = 128;
     /// The most key products in a baby step.
     pub const MAX_PRODUCTS: usize = 6;
-    /// The most giant steps in each task when they are too many for one.
+    /// The most giant steps in each task on integer cores, when they are too many for one.
     const GIANTS_IN_A_PART: usize = 8;
 
-    /// The giant steps that each task takes out of so many, of which there is at least one.
-    pub fn giants_in_a_part(giants: usize) -> usize {
-        if giants <= Self::MAX_GIANTS { giants } else { giants.div_ceil(giants.div_ceil(Self::GIANTS_IN_A_PART)) }
+    /// The least shift of the diagonals, and the fewest giant steps, at which a task runs on tensor cores.
+    const TENSOR_SHIFT: u32 = 6;
+    const TENSOR_GIANTS: usize = 4;
+
+    /// Whether diagonals of at least this shift stay the same for long enough, and have enough giant steps between
+    /// them, for their products with the baby steps to pay as products of matrices.
+    pub fn suits_tensor_cores(giants: usize, shift: u32) -> bool {
+        giants >= Self::TENSOR_GIANTS && shift >= Self::TENSOR_SHIFT
+    }
+
+    /// The giant steps that each task takes out of so many, of which there is at least one, given the least shift of
+    /// their diagonals.
+    pub fn giants_in_a_part(giants: usize, shift: u32) -> usize {
+        let whole = giants <= Self::MAX_GIANTS || Self::suits_tensor_cores(giants, shift);
+        giants.div_ceil(giants.div_ceil(if whole { Self::MAX_GIANTS } else { Self::GIANTS_IN_A_PART }))
     }
 }
 

@@ -22,8 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let slots = parameters.slots();
     let request = if bootstraps { KeyRequest::new().bootstrap(slots) } else { KeyRequest::new().rotations([1]) };
     let secret = SecretKey::generate(&parameters)?;
-    let (public, server) =
-        (secret.public_key()?, Evaluator::new(&secret.evaluation_keys(&request)?, &Device::cpu_with_threads(1)?)?);
+    let (public, device) = (secret.public_key()?, Device::cpu_with_threads(1)?);
+    let server = Evaluator::new(&secret.evaluation_keys(&request)?, &device)?;
 
     // The peers' wrappers take real vectors. The bootstrap's are complex, since a real one would halve its work.
     let mut rng = fastrand::Rng::with_seed(0);
@@ -31,6 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let z: Vec<Complex> = x.iter().zip(&y).map(|(&re, &im)| Complex::new(re, im)).collect();
     let (a, b) = (public.encrypt(&x, -1.0..=1.0)?, public.encrypt(&y, -1.0..=1.0)?);
     let lowest = server.lower(&public.encrypt_complex(&z, -1.0..=1.0)?, parameters.bootstrap_level().unwrap_or(0))?;
+    device.synchronize()?;
 
     for operation in std::io::stdin().lines() {
         let (operation, start) = (operation?, Instant::now());
@@ -42,6 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             "bootstrap" => (Ok(server.bootstrap(&lowest)?), &|i| z[i]),
             _ => return Err(format!("no operation is called {operation}").into()),
         };
+        device.synchronize()?;
         let seconds = start.elapsed().as_secs_f64();
         let found = result.map_or_else(Ok, |ciphertext| secret.decrypt_complex(&ciphertext))?;
         let errors = found.iter().enumerate().map(|(i, value)| (value - expected(i)).norm());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use comte_plan::Backend;
 
+use crate::ckks::Backlog;
 use crate::program::DerivedKeys;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,6 +17,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) derived: Arc<DerivedKeys>,
+    pub(crate) backlog: Backlog,
     fallback_reason: Option<String>,
 }
 
@@ -43,7 +45,7 @@ impl Device {
     /// Not part of the public interface: for the command's benchmarks.
     #[doc(hidden)]
     pub fn from_backend(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, derived: Arc::default(), fallback_reason: None }
+        Self { backend, derived: Arc::default(), backlog: Backlog::default(), fallback_reason: None }
     }
 
     /// Not part of the public interface: for the command's benchmarks.
@@ -77,8 +79,16 @@ impl Device {
         self.backend.memory().peak
     }
 
-    /// Waits for all work that has been started. Only timing needs this: results wait for themselves.
+    /// Not part of the public interface: for the command's benchmarks, it starts all deferred work without waiting.
+    #[doc(hidden)]
+    pub fn flush(&self) -> Result<()> {
+        self.backlog.flush()
+    }
+
+    /// Waits for all work, including what [evaluators](crate::ckks::Evaluator) have deferred for results that are still
+    /// alive. Only timing needs this: results wait for themselves.
     pub fn synchronize(&self) -> Result<()> {
+        self.flush()?;
         Ok(self.backend.synchronize()?)
     }
 }

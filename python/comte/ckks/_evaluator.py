@@ -17,6 +17,9 @@ class Evaluator:
     Operands may be at any levels. An operation that needs more levels than are left bootstraps its operands if there
     are keys for that, and otherwise raises `ParameterError`.
 
+    Sums, products and rotations are checked at once, and computed when their result is needed. A sum whose terms have
+    not been kept is then one operation. To time such calls, keep their results and end with `Device.synchronize`.
+
     Args:
         keys: From `SecretKey.evaluation_keys`.
         device: A `Device` or its name.

@@ -8,11 +8,26 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use comte_math::{Complex, Slots, slot_fft};
 
 use crate::circuit::{Matrix, Plain, SlotVector, Split};
+
+/// A trace's diagonal. As a vector, unlike a constant, it makes a matrix task, which never stores its baby steps.
+static ONES: LazyLock<Plain> = LazyLock::new(|| Plain::Vector(Arc::new(Ones)));
+
+struct Ones;
+
+impl SlotVector for Ones {
+    fn slots(&self) -> Slots {
+        Slots::ONE
+    }
+
+    fn values(&self) -> Vec<Complex> {
+        vec![Complex::ONE]
+    }
+}
 
 /// The matrix of each factor that has been asked for. Every plan then names the same vectors, so they are encoded once.
 #[derive(Default)]
@@ -56,11 +71,11 @@ impl DftFactor {
     }
 
     fn diagonals(&self) -> Vec<(i64, Plain)> {
-        let diagonal = |rotation| {
-            if self.butterflies().is_empty() && !self.unpack {
-                return (rotation, Plain::Constant(1.0));
-            }
-            (rotation, Plain::Vector(Arc::new(Diagonal { factor: self.clone(), rotation })))
+        let is_trace = self.butterflies().is_empty() && !self.unpack;
+        let diagonal = |rotation| match (is_trace, self.towards_slots) {
+            (true, true) => (rotation, ONES.clone()),
+            (true, false) => (rotation, Plain::Constant(1.0)),
+            (false, _) => (rotation, Plain::Vector(Arc::new(Diagonal { factor: self.clone(), rotation }))),
         };
         self.rotations().map(diagonal).collect()
     }

@@ -1,5 +1,7 @@
 //! Sums and products. A whole sum of products is relinearized and rescaled once.
 
+use std::collections::BTreeMap;
+
 use comte_math::{Level, PrimeIndex, Scale};
 use comte_plan::Term;
 
@@ -51,9 +53,38 @@ impl Builder<'_> {
         Cipher { halves, level, scale }
     }
 
+    /// The sums of the `scaled` terms of several combinations, not rescaled. Each prime's are one step, so that a back
+    /// end can treat them as a matrix product and read each operand once.
+    pub(super) fn scaled_sums(&mut self, combinations: &[Combination]) -> Vec<Cipher> {
+        let mut terms: BTreeMap<PrimeIndex, Vec<_>> = BTreeMap::new();
+        for (sum, Combination { level, scale, scaled, .. }) in combinations.iter().enumerate() {
+            let primes: Vec<PrimeIndex> = self.window(*level).primes().collect();
+            let weights: Vec<_> =
+                scaled.iter().map(|(values, x)| self.weights(values, *scale / x.scale, 0, &primes)).collect();
+            for (index, &prime) in primes.iter().enumerate() {
+                let pair = [0, 1].map(|half| {
+                    let operands = scaled.iter().map(|(_, x)| x.halves[half][index].into());
+                    operands.zip(&weights).map(|(operand, &weights)| self.weighted(1, weights, operand)).collect()
+                });
+                terms.entry(prime).or_default().push((sum, pair));
+            }
+        }
+        let empty =
+            |&Combination { level, scale, .. }: &Combination| Cipher { halves: Halves::default(), level, scale };
+        let mut results: Vec<Cipher> = combinations.iter().map(empty).collect();
+        for (prime, terms) in terms {
+            let (sums, terms): (Vec<usize>, Vec<_>) = terms.into_iter().unzip();
+            for (sum, pair) in sums.into_iter().zip(self.pairs(prime, terms)) {
+                results[sum].halves.iter_mut().zip(pair).for_each(|(half, limb)| half.push(limb));
+            }
+        }
+        results
+    }
+
     /// Evaluates a combination and rescales it to a lower level.
     pub fn combine(&mut self, combination: &Combination, to: Level) -> Result<Cipher> {
         let &Combination { level, scale, .. } = combination;
+        let ratio = self.parameters.chain().ratio(level, to);
         let chain: Vec<PrimeIndex> = self.window(level).primes().collect();
         let weights: Vec<_> =
             combination.scaled.iter().map(|(values, x)| self.weights(values, scale / x.scale, 0, &chain)).collect();
@@ -62,7 +93,7 @@ impl Builder<'_> {
             .collect();
         let mut relinearization = None;
         if !products.is_empty() {
-            let switch = self.switch(&[KeyKind::Relinearization], level)?;
+            let switch = self.switch_before_division(&[KeyKind::Relinearization], level, ratio)?;
             let mut quadratic = Vec::new();
             for (index, &prime) in chain.iter().enumerate() {
                 let q = self.modulus(prime);
@@ -101,6 +132,6 @@ impl Builder<'_> {
             }
             self.append_pair(prime, terms, &mut total);
         }
-        Ok(self.divide(&total, to, scale / self.parameters.chain().ratio(level, to), combination.offset.as_ref()))
+        Ok(self.divide(&total, to, scale / ratio, combination.offset.as_ref()))
     }
 }

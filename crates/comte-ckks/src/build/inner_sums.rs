@@ -59,7 +59,7 @@ fn tiles(outputs: &[Giants], few_rows: bool) -> Vec<Tile<'_>> {
     for band in &bands {
         for babies in even_chunks(&band.babies, MatrixTask::MAX_BABIES) {
             let rows: Vec<Row> = band.rows.iter().filter_map(|row| row.within(babies)).collect();
-            let most_rows = if few_rows { MatrixTask::giants_in_a_part(rows.len()) } else { rows.len() };
+            let most_rows = if few_rows { MatrixTask::giants_in_a_part(rows.len(), 0) } else { rows.len() };
             tiles.extend(rows.chunks(most_rows).map(|rows| Tile { babies: babies.to_vec(), rows: rows.to_vec() }));
         }
     }

@@ -10,10 +10,16 @@ use crate::keys::{Gadget, KeyKind, KeySpec};
 use crate::{Error, Parameters, Result};
 
 /// Keys that share one gadget over one level's window.
+///
+/// A switch may leave out some of the keys' auxiliary primes, with product `R`. Modulo the others a key encrypts
+/// `R P s'`, so the polynomial that is switched is first divided by `R` modulo Q.
 pub struct Switch<'a> {
+    /// The keys' digits, and the auxiliary primes that are used.
     pub gadget: Gadget,
     /// The window's primes, then those of P.
     pub primes: Vec<PrimeIndex>,
+    /// The primes of `R`.
+    unused: Vec<PrimeIndex>,
     keys: Vec<&'a KeySpec>,
 }
 
@@ -21,7 +27,7 @@ impl<'a> Switch<'a> {
     /// A master key, over a part of its window.
     pub fn with_master_key(parameters: &Parameters, key: &'a KeySpec, window: Window) -> Self {
         let primes = window.primes().chain(key.gadget.auxiliary_primes(parameters).primes()).collect();
-        Self { gadget: key.gadget.restrict(window), primes, keys: vec![key] }
+        Self { gadget: key.gadget.restrict(window), primes, unused: Vec::new(), keys: vec![key] }
     }
 
     /// How many of its primes belong to the chain.
@@ -32,6 +38,7 @@ impl<'a> Switch<'a> {
 
 /// A ciphertext ready for any number of key switches: `c0`, and the digits of `c1` over the primes of a [`Switch`].
 pub struct Raised {
+    /// Over the chain's primes, or `P c0` over all the switch's.
     pub first: Vec<Limb>,
     pub digits: Vec<Vec<Limb>>,
 }
@@ -39,13 +46,22 @@ pub struct Raised {
 impl<'a> Builder<'a> {
     /// The cheapest keys of these kinds that can share raised digits at a level. There is at least one kind.
     pub fn switch(&self, kinds: &[KeyKind], level: Level) -> Result<Switch<'a>> {
+        self.switch_before_division(kinds, level, 1.0)
+    }
+
+    /// The same for a result that is then divided by `divisor`. That divides the keys' error too, so P can be smaller.
+    pub fn switch_before_division(&self, kinds: &[KeyKind], level: Level, divisor: f64) -> Result<Switch<'a>> {
         let window = self.window(level);
         let serving = |kind: KeyKind| {
             self.catalogue.iter().filter(move |key| key.kind == kind && key.gadget.window().covers(window))
         };
         let complete = serving(kinds[0]).map(|key| key.gadget.restrict(window)).filter_map(|gadget| {
             let keys = kinds.iter().map(|&kind| serving(kind).find(|key| key.gadget.restrict(window) == gadget));
-            Some(Switch { keys: keys.collect::<Option<_>>()?, primes: gadget.primes(self.parameters), gadget })
+            let keys = keys.collect::<Option<_>>()?;
+            let mut primes = gadget.primes(self.parameters);
+            let auxiliary = gadget.auxiliary_needed(self.parameters, divisor);
+            let unused = primes.split_off(window.limbs() + auxiliary);
+            Some(Switch { gadget: Gadget { auxiliary, ..gadget }, primes, unused, keys })
         });
         complete.min_by(|a, b| a.gadget.work().total_cmp(&b.gadget.work())).ok_or_else(|| {
             let missing = kinds.iter().find(|&&kind| serving(kind).next().is_none()).unwrap_or(&kinds[0]);
@@ -53,9 +69,16 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// `1/R` modulo one of the chain's primes.
+    fn unused_inverse(&self, switch: &Switch, prime: PrimeIndex) -> u32 {
+        self.modulus(prime).invert(self.parameters.product(switch.unused.iter().copied(), prime))
+    }
+
     /// The digits of a polynomial in evaluation form. Each keeps its own limbs and is converted to the other primes.
     pub(super) fn raise(&mut self, limbs: &[Limb], switch: &Switch) -> Vec<Vec<Limb>> {
         let window = switch.gadget.window();
+        let divided = |(&limb, prime)| self.scaled_limb(self.unused_inverse(switch, prime), limb);
+        let limbs: Vec<Limb> = limbs.iter().zip(window.primes()).map(divided).collect();
         let digit = |digit: Window| {
             let start = usize::from(digit.start - window.start);
             let own = &limbs[start..][..digit.limbs()];
@@ -75,9 +98,13 @@ impl<'a> Builder<'a> {
     pub(super) fn divide_and_raise(&mut self, limbs: &[Limb], switch: &Switch) -> Vec<Vec<Limb>> {
         let mut quotient = Vec::new();
         for (kept, correction) in self.quotient_parts(limbs, 1.0, &switch.primes[..switch.limbs()]) {
-            let kept =
-                kept.map(|term| Term::scaled(term.constant, self.plan.transform(Direction::Inverse, term.first.limb)));
-            quotient.push(kept.into_iter().chain([Term::scaled(1, correction)]).collect());
+            let prime = self.plan.prime(correction);
+            let inverse = self.unused_inverse(switch, prime);
+            let kept = kept.map(|term| {
+                let constant = self.modulus(prime).multiply(term.constant, inverse);
+                Term::scaled(constant, self.plan.transform(Direction::Inverse, term.first.limb))
+            });
+            quotient.push(kept.into_iter().chain([Term::scaled(inverse, correction)]).collect());
         }
         let mut quotient = quotient.into_iter();
         let digit =
@@ -169,11 +196,16 @@ impl<'a> Builder<'a> {
         index: usize,
     ) -> [Vec<Term>; 2] {
         let mut terms = self.key_terms(switch, kind, &raised.digits, index);
-        if let Some(&limb) = raised.first.get(index) {
-            let galois = terms[0][0].first.galois;
-            terms[0].push(Term::scaled(self.auxiliary_product(switch, switch.primes[index]), Operand { limb, galois }));
-        }
+        let galois = terms[0][0].first.galois;
+        terms[0].extend(self.first_term(switch, raised, galois, index));
         terms
+    }
+
+    /// P times the permuted `c0`, modulo the switch's prime at `index`, unless that is zero.
+    fn first_term(&self, switch: &Switch, raised: &Raised, galois: Galois, index: usize) -> Option<Term> {
+        let is_undivided = raised.first.len() > switch.limbs();
+        let constant = if is_undivided { 1 } else { self.auxiliary_product(switch, switch.primes[index]) };
+        raised.first.get(index).map(|&limb| Term::scaled(constant, Operand { limb, galois }))
     }
 
     /// Both halves of P times a ciphertext, modulo the switch's prime at `index`.
@@ -193,22 +225,35 @@ impl<'a> Builder<'a> {
     }
 
     /// The sum of a ciphertext switched by each kind of key, and of `copies` of itself.
+    ///
+    /// Where such sums follow one another, as in a sum of slots, `c0` stays modulo PQ from one to the next. The divisions
+    /// between them then have no reader, and the passes drop them.
     pub fn switched_sum(&mut self, cipher: &Cipher, kinds: &[KeyKind], copies: usize) -> Result<Cipher> {
         if kinds.is_empty() {
             return Ok(self.add(&[(Plain::Constant(copies as f64), cipher)], None));
         }
         let switch = self.switch(kinds, cipher.level)?;
-        let raised = Raised { first: cipher.halves[0].clone(), digits: self.raise(&cipher.halves[1], &switch) };
+        let [mut first, second] = cipher.halves.clone();
+        let has_same_primes =
+            |limbs: &&Vec<Limb>| limbs.iter().map(|&limb| self.plan.prime(limb)).eq(switch.primes.iter().copied());
+        if let Some(undivided) = self.undivided.get(&first).filter(has_same_primes) {
+            first.clone_from(undivided);
+        }
+        let raised = Raised { first, digits: self.raise(&second, &switch) };
         let mut total = Halves::default();
         for (index, &prime) in switch.primes.iter().enumerate() {
             let mut terms = [vec![], vec![]];
             for &kind in kinds {
                 append(&mut terms, self.switched_terms(&switch, kind, &raised, index));
             }
-            (0..copies).for_each(|_| append(&mut terms, self.unswitched_terms(&switch, cipher, index)));
+            let [_, second] = self.unswitched_terms(&switch, cipher, index);
+            let copy = [self.first_term(&switch, &raised, Galois::IDENTITY, index).into_iter().collect(), second];
+            (0..copies).for_each(|_| append(&mut terms, copy.clone()));
             self.append_pair(prime, terms, &mut total);
         }
-        Ok(self.divide(&total, cipher.level, cipher.scale, None))
+        let result = self.divide(&total, cipher.level, cipher.scale, None);
+        self.undivided.insert(result.halves[0].clone(), total[0].clone());
+        Ok(result)
     }
 }
 

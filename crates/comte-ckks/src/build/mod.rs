@@ -81,6 +81,8 @@ pub struct Builder<'a> {
     table: Table,
     key_limbs: HashMap<(u32, usize), Limb>,
     conversions: HashMap<Conversion, Arc<Conversion>>,
+    /// For the first half of each sum of rotations, its limbs before the division by P.
+    undivided: HashMap<Vec<Limb>, Vec<Limb>>,
 }
 
 impl<'a> Builder<'a> {
@@ -94,6 +96,7 @@ impl<'a> Builder<'a> {
             table: Table::new(parameters, storage),
             key_limbs: HashMap::new(),
             conversions: HashMap::new(),
+            undivided: HashMap::new(),
         }
     }
 

@@ -15,6 +15,20 @@ use crate::Result;
 const FACTOR_SLACK: f64 = 32.0;
 /// The least scale of a coefficient that is worth a rescaling to keep.
 const COEFFICIENT_SCALE: f64 = (1u64 << 28) as f64;
+/// The products of vectors and baby powers from which one matrix product is faster than a sum in each node.
+const MANY_TERMS: usize = 24;
+
+/// A node of the tree, in its place.
+struct Node {
+    /// Of its result.
+    scale: Scale,
+    /// The index of each quotient's node, and the power that multiplies it.
+    products: Vec<(usize, Cipher)>,
+    /// Everything but the products.
+    combination: Combination,
+    /// The power in each of its scaled terms.
+    powers: Vec<usize>,
+}
 
 struct Evaluation<'b, 'a> {
     builder: &'b mut Builder<'a>,
@@ -22,6 +36,7 @@ struct Evaluation<'b, 'a> {
     scales: &'b dyn Fn(Level) -> Scale,
     powers: HashMap<usize, Cipher>,
     lowered: HashMap<(usize, Level), Cipher>,
+    nodes: Vec<Node>,
 }
 
 impl Builder<'_> {
@@ -46,8 +61,10 @@ impl Builder<'_> {
         let depth = chebyshev::depth(series.len().saturating_sub(1));
         let level = x.level - depth;
         let powers = HashMap::from([(1, x.clone())]);
-        let mut evaluation = Evaluation { builder: self, scales, powers, lowered: HashMap::new() };
-        let mut results = vec![evaluation.node(Tree::new(series, depth), level, scales(level))?];
+        let mut evaluation = Evaluation { builder: self, scales, powers, lowered: HashMap::new(), nodes: Vec::new() };
+        evaluation.place(Tree::new(series, depth), level, scales(level))?;
+        evaluation.sum_babies_together();
+        let mut results = vec![evaluation.root()?];
         for &(exponent, level) in wanted {
             let power = evaluation.power(exponent)?;
             results.push(evaluation.builder.lower(&power, level, scales(level)));
@@ -57,24 +74,68 @@ impl Builder<'_> {
 }
 
 impl Evaluation<'_, '_> {
-    fn node(&mut self, tree: Tree, to: Level, scale: Scale) -> Result<Cipher> {
+    /// Gives a tree its levels and scales, and computes the powers that it needs. Adds its nodes to `nodes`, each
+    /// after its quotients, and returns the index of its root.
+    fn place(&mut self, tree: Tree, to: Level, scale: Scale) -> Result<usize> {
         let level = to + 1;
-        let mut combination = Combination::new(level, scale * self.builder.parameters.chain().ratio(level, to));
+        let combination = Combination::new(level, scale * self.builder.parameters.chain().ratio(level, to));
+        let mut node = Node { scale, products: Vec::new(), powers: Vec::new(), combination };
         for (giant, quotient) in tree.products {
             let power = self.factor(giant, level)?;
-            let boost = (power.scale * (self.scales)(level) * FACTOR_SLACK).boost_towards(combination.scale);
-            let quotient = self.node(quotient, level, combination.scale / power.scale / boost)?;
-            combination.products.push((1.0, quotient, power));
+            let boost = (power.scale * (self.scales)(level) * FACTOR_SLACK).boost_towards(node.combination.scale);
+            let quotient = self.place(quotient, level, node.combination.scale / power.scale / boost)?;
+            node.products.push((quotient, power));
         }
         for (power, values) in tree.leaf {
             if power == 0 {
-                combination.offset = Some(values);
+                node.combination.offset = Some(values);
             } else {
-                let term = self.term(power, &combination)?;
-                combination.scaled.push((values, term));
+                let term = self.term(power, &node.combination)?;
+                node.combination.scaled.push((values, term));
+                node.powers.push(power);
             }
         }
-        Ok(Cipher { scale, ..self.builder.combine(&combination, to)? })
+        self.nodes.push(node);
+        Ok(self.nodes.len() - 1)
+    }
+
+    /// Where coefficients are vectors, sums the baby powers of all nodes at once. Nodes that are needed before the last
+    /// baby power exists keep their own terms, and so do the giant powers.
+    fn sum_babies_together(&mut self) {
+        let powers = self.nodes.iter().flat_map(|node| &node.powers);
+        let Some(&last) = powers.filter(|power| !power.is_power_of_two()).max() else { return };
+        let level = self.powers[&last].level;
+        let is_shared = |node: &Node, term: usize| {
+            node.combination.level <= level
+                && node.powers[term] <= last
+                && node.combination.scaled[term].0.as_constant().is_none()
+        };
+        let shared_terms = |node: &Node| (0..node.powers.len()).filter(|&term| is_shared(node, term)).collect();
+        let terms: Vec<Vec<usize>> = self.nodes.iter().map(shared_terms).collect();
+        if terms.iter().map(Vec::len).sum::<usize>() < MANY_TERMS {
+            return;
+        }
+        let (mut takers, mut parts) = (Vec::new(), Vec::new());
+        for (node, terms) in self.nodes.iter_mut().zip(terms).filter(|(_, terms)| !terms.is_empty()) {
+            let whole = &mut node.combination;
+            let scaled = terms.into_iter().rev().map(|term| whole.scaled.remove(term)).collect();
+            parts.push(Combination { scaled, ..Combination::new(whole.level, whole.scale) });
+            takers.push(whole);
+        }
+        for (whole, sum) in takers.into_iter().zip(self.builder.scaled_sums(&parts)) {
+            whole.scaled.push((Blend::constant(1.0), sum));
+        }
+    }
+
+    /// Evaluates the nodes, and returns the last one's result.
+    fn root(&mut self) -> Result<Cipher> {
+        let mut results: Vec<Cipher> = Vec::new();
+        for Node { scale, products, mut combination, .. } in std::mem::take(&mut self.nodes) {
+            let product = |(quotient, power): (usize, Cipher)| (1.0, results[quotient].clone(), power);
+            combination.products = products.into_iter().map(product).collect();
+            results.push(Cipher { scale, ..self.builder.combine(&combination, combination.level - 1)? });
+        }
+        Ok(results.pop().expect("a tree has a root"))
     }
 
     /// `T_k` at the highest level that it can have.

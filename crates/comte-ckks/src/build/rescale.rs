@@ -10,8 +10,11 @@ use std::sync::Arc;
 use comte_math::{Level, PrimeIndex, Scale};
 use comte_plan::{Conversion, Direction, Limb, Term};
 
-use super::{Blend, Builder, Cipher, Halves};
+use super::{Blend, Builder, Cipher, Combination, Halves};
 use crate::circuit::Plain;
+
+/// The most primes that one rescaling to a lower level divides by.
+const MOST_LEAVING: usize = 24;
 
 impl Builder<'_> {
     /// Rescales halves over any primes to a level, where they have `scale`, and adds an offset.
@@ -105,11 +108,32 @@ impl Builder<'_> {
         })
     }
 
+    /// A ciphertext with as few limbs as can be rescaled to a lower level.
+    fn just_above(&self, cipher: &Cipher, level: Level) -> Cipher {
+        let nearest = (level.0 + 1..cipher.level.0).find_map(|above| self.truncate(cipher, Level(above)));
+        nearest.unwrap_or_else(|| cipher.clone())
+    }
+
+    /// Whether one conversion takes a ciphertext from one level to another.
+    fn is_one_rescaling(&self, from: Level, to: Level) -> bool {
+        self.window(from).limbs() <= self.window(from).intersection(self.window(to)).limbs() + MOST_LEAVING
+    }
+
+    /// A sum of plain multiples of ciphertexts that share a level, at a lower level and at `scale`, in one rescaling
+    /// for them all. `None` if the levels are too far apart for that.
+    pub fn lowered_sum(&mut self, terms: &[(Blend, &Cipher)], level: Level, scale: Scale) -> Option<Cipher> {
+        let scaled: Vec<_> = terms.iter().map(|(values, x)| (values.clone(), self.just_above(x, level))).collect();
+        let source = Some(scaled[0].1.level).filter(|&source| self.is_one_rescaling(source, level))?;
+        let ratio = self.parameters.chain().ratio(source, level);
+        let factor = ratio.round();
+        let sums = self.scaled_sums(&[Combination { scaled, ..Combination::new(source, scale * (ratio / factor)) }]);
+        Some(self.multiply_and_divide(&sums[0].halves, factor, level, scale, None))
+    }
+
     /// Multiplies by an integer and rescales to a lower level, landing as near to `scale` as an integer allows.
     pub fn lower(&mut self, cipher: &Cipher, level: Level, scale: Scale) -> Cipher {
-        let nearest = (level.0 + 1..cipher.level.0).find_map(|above| self.truncate(cipher, Level(above)));
-        let mut source = nearest.unwrap_or_else(|| cipher.clone());
-        if self.window(source.level).limbs() > self.window(source.level).intersection(self.window(level)).limbs() + 24 {
+        let mut source = self.just_above(cipher, level);
+        if !self.is_one_rescaling(source.level, level) {
             source = self.lower(&source, level + 1, scale);
         }
         let ratio = self.parameters.chain().ratio(source.level, level);

@@ -1,6 +1,6 @@
 //! Writes a call's nodes into a plan.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use comte_math::{Galois, Level, Scale, Slots};
 
@@ -18,7 +18,11 @@ pub(super) fn nodes(
     nodes: &[Wire],
 ) -> Result<HashMap<Wire, Cipher>> {
     let parameters = builder.parameters;
-    let mut lowering = Lowering { builder, wires: inputs, lowered: HashMap::new() };
+    let mut reads = HashMap::new();
+    for wire in nodes.iter().flat_map(|&wire| circuit.node(wire).op.operands()) {
+        *reads.entry(wire).or_insert(0) += 1;
+    }
+    let mut lowering = Lowering { builder, wires: inputs, lowered: HashMap::new(), reads };
     for step in nodes.chunk_by(|&a, &b| circuit.node(a).step == circuit.node(b).step) {
         let results = lowering.step(&step.iter().map(|&wire| circuit.node(wire)).collect::<Vec<_>>())?;
         for (&wire, result) in step.iter().zip(results) {
@@ -32,6 +36,8 @@ struct Lowering<'b, 'a> {
     builder: &'b mut Builder<'a>,
     wires: HashMap<Wire, Cipher>,
     lowered: HashMap<(Wire, Level), Cipher>,
+    /// How often the call reads each wire.
+    reads: HashMap<Wire, usize>,
 }
 
 impl Lowering<'_, '_> {
@@ -96,9 +102,7 @@ impl Lowering<'_, '_> {
                 for &(weight, a, b) in products {
                     combination.products.push((weight as f64, self.exact(a, level), self.exact(b, level)));
                 }
-                for (plain, wire) in scaled {
-                    combination.scaled.push((plain.into(), self.loose(*wire, level)));
-                }
+                combination.scaled = self.scaled_terms(scaled, level, combination.scale);
                 self.builder.combine(&combination, level - 1)?
             }
             Op::Polynomial { input, coefficients } => return self.polynomial(*input, coefficients, level, &nodes[1..]),
@@ -108,6 +112,31 @@ impl Lowering<'_, '_> {
             }
         };
         Ok(vec![result])
+    }
+
+    /// Plain multiples of wires, as terms of a combination.
+    ///
+    /// Wires that need a rescaling to reach its level, and that nothing else reads, are multiplied and summed first.
+    /// Those of one level then share the rescaling, and no plain value magnifies its noise.
+    fn scaled_terms(&mut self, scaled: &[(Plain, Wire)], level: Level, scale: Scale) -> Vec<(Blend, Cipher)> {
+        let mut terms = Vec::new();
+        let mut higher: BTreeMap<Level, Vec<&(Plain, Wire)>> = BTreeMap::new();
+        for term @ (plain, wire) in scaled {
+            let cipher = &self.wires[wire];
+            if self.reads[wire] == 1 && self.builder.truncate(cipher, level).is_none() {
+                higher.entry(cipher.level).or_default().push(term);
+            } else {
+                terms.push((plain.into(), self.loose(*wire, level)));
+            }
+        }
+        for group in higher.into_values() {
+            let operands: Vec<_> = group.iter().map(|(plain, wire)| (plain.into(), &self.wires[wire])).collect();
+            match self.builder.lowered_sum(&operands, level, scale) {
+                Some(sum) => terms.push((Blend::constant(1.0), sum)),
+                None => terms.extend(group.into_iter().map(|(plain, wire)| (plain.into(), self.exact(*wire, level)))),
+            }
+        }
+        terms
     }
 
     fn polynomial(

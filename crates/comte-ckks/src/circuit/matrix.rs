@@ -27,6 +27,18 @@ impl Split {
         Self::cheapest(rotations, parameters.slots().count(), Self::giant_cost(parameters, level))
     }
 
+    /// The same among the splits that need keys only for `keyed` rotations, which include all of these.
+    pub fn choose_among(
+        parameters: &Parameters,
+        level: Level,
+        rotations: &[i64],
+        keyed: impl IntoIterator<Item = i64>,
+    ) -> Self {
+        let slots = parameters.slots().count();
+        let keyed: BTreeSet<i64> = keyed.into_iter().map(|steps| steps.rem_euclid(slots as i64)).collect();
+        Self::cheapest_usable(rotations, slots, Self::giant_cost(parameters, level), |steps| steps.is_subset(&keyed))
+    }
+
     /// What a giant step costs at a level, in baby steps.
     pub fn giant_cost(parameters: &Parameters, level: Level) -> f64 {
         let costs = parameters.costs();
@@ -36,6 +48,15 @@ impl Split {
 
     /// The split with the least `babies + giant_cost * giants`, among `slots` slots.
     pub fn cheapest(rotations: &[i64], slots: usize, giant_cost: f64) -> Self {
+        Self::cheapest_usable(rotations, slots, giant_cost, |_| true)
+    }
+
+    fn cheapest_usable(
+        rotations: &[i64],
+        slots: usize,
+        giant_cost: f64,
+        are_usable: impl Fn(&BTreeSet<i64>) -> bool,
+    ) -> Self {
         // Multiples of the rotations' common power of two, times 1 to 16, and then powers of two.
         let stride = 1u32 << rotations.iter().map(|steps| steps.trailing_zeros()).min().unwrap_or(0).min(slots.ilog2());
         let moduli = (1..16).chain((4..=17).map(|log| 1 << log)).filter_map(|factor| stride.checked_mul(factor));
@@ -45,9 +66,10 @@ impl Split {
         let cost = |split: &Self| {
             let [babies, giants] = split.steps(rotations.iter().copied(), slots);
             // A small charge for each key breaks ties towards fewer of them.
-            1.2 * babies.len() as f64 + (giant_cost + 0.2) * giants.len() as f64
+            let cost = 1.2 * babies.len() as f64 + (giant_cost + 0.2) * giants.len() as f64;
+            (are_usable(&babies) && are_usable(&giants)).then_some(cost)
         };
-        let priced = candidates.map(|split| (cost(&split), split));
+        let priced = candidates.filter_map(|split| Some((cost(&split)?, split)));
         priced.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Self::BABIES_ONLY, |best| best.1)
     }
 

@@ -23,7 +23,7 @@ pub use matrix::{Matrix, Split};
 pub use op::{LinearSum, MAX_DEGREE, Op, Refresh, Wire};
 pub(crate) use plain::Identity;
 pub use plain::{Plain, SlotVector};
-pub use prepared::PreparedCircuit;
+pub use prepared::{EncodedArguments, PreparedCircuit};
 pub use requirements::{CallCost, Requirements};
 
 use crate::Parameters;

@@ -31,6 +31,17 @@ struct PreparedCall {
     arguments: Block,
 }
 
+/// The arguments of one circuit, on its device: a buffer for each call that takes any.
+#[derive(Clone, Default)]
+pub struct EncodedArguments(Vec<Option<Buffer>>);
+
+impl EncodedArguments {
+    /// What they take on the device.
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().flatten().map(|buffer| 4 * buffer.words() as u64).sum()
+    }
+}
+
 /// A circuit that is ready to run.
 pub struct PreparedCircuit {
     parameters: Arc<Parameters>,
@@ -112,12 +123,40 @@ impl PreparedCircuit {
         self.run_watched(keys, inputs, arguments, &mut |_, _| Ok(()))
     }
 
-    /// The same, telling `watch` the calls started and their total. An error from it stops the run.
+    /// Encodes arguments for any number of runs.
+    pub fn encode(&self, arguments: &[&[Complex]]) -> Result<EncodedArguments> {
+        let encode =
+            |call: &PreparedCall| Ok(self.backend.upload(call.arguments.encode(&self.parameters, arguments)?)?);
+        let buffers = self.calls.iter().map(|call| (call.arguments.words() > 0).then(|| encode(call)).transpose());
+        buffers.collect::<Result<_>>().map(EncodedArguments)
+    }
+
+    /// As [`Self::run`], with arguments from [`Self::encode`].
+    pub fn run_encoded(
+        &self,
+        keys: &DeviceKeys,
+        inputs: &[Buffer],
+        arguments: &EncodedArguments,
+    ) -> Result<Vec<Buffer>> {
+        self.start(keys, inputs, arguments, &mut |_, _| Ok(()))
+    }
+
+    /// As [`Self::run`], telling `watch` the calls started and their total. An error from it stops the run.
     pub fn run_watched<E: From<Error>>(
         &self,
         keys: &DeviceKeys,
         inputs: &[Buffer],
         arguments: &[&[Complex]],
+        watch: &mut dyn FnMut(usize, usize) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Vec<Buffer>, E> {
+        self.start(keys, inputs, &self.encode(arguments)?, watch)
+    }
+
+    fn start<E: From<Error>>(
+        &self,
+        keys: &DeviceKeys,
+        inputs: &[Buffer],
+        arguments: &EncodedArguments,
         watch: &mut dyn FnMut(usize, usize) -> std::result::Result<(), E>,
     ) -> std::result::Result<Vec<Buffer>, E> {
         if !Arc::ptr_eq(keys.parameters(), &self.parameters) && keys.parameters() != &self.parameters {
@@ -131,7 +170,7 @@ impl PreparedCircuit {
         let mut sets: Vec<Wires> = vec![vec![None; self.levels.len()]; self.copies];
         assign(&mut sets, &self.inputs, inputs.iter().cloned());
         for (index, call) in self.calls.iter().enumerate() {
-            let results = self.call(call, keys, &sets, arguments)?;
+            let results = self.call(call, keys, &sets, arguments.0.get(index).and_then(Option::as_ref))?;
             assign(&mut sets, &call.outputs, results);
             for wire in &call.expiring {
                 sets.iter_mut().for_each(|wires| wires[wire.0] = None);
@@ -146,13 +185,9 @@ impl PreparedCircuit {
         call: &PreparedCall,
         keys: &DeviceKeys,
         sets: &[Wires],
-        arguments: &[&[Complex]],
+        arguments: Option<&Buffer>,
     ) -> Result<Vec<Buffer>> {
         let function = &self.functions[call.function];
-        let mut encoded = None;
-        if call.arguments.words() > 0 {
-            encoded = Some(self.backend.upload(call.arguments.encode(&self.parameters, arguments)?)?);
-        }
         let mut ciphertexts =
             sets.iter().flat_map(|wires| call.inputs.iter().filter_map(|wire| wires[wire.0].as_ref()));
         let mut buffers = Vec::with_capacity(function.bindings.len());
@@ -160,7 +195,7 @@ impl PreparedCircuit {
             buffers.extend(match binding {
                 Binding::Ciphertext => ciphertexts.next(),
                 Binding::Constants(block) => call.constants.get(*block),
-                Binding::Arguments => encoded.as_ref(),
+                Binding::Arguments => arguments,
                 Binding::Key(spec) => Some(keys.buffer(spec).ok_or_else(|| Error::MissingKey {
                     key: spec.kind.describe(self.parameters.log_degree()),
                     level: self.levels[call.inputs[0].0],

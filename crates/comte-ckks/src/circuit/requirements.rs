@@ -1,6 +1,6 @@
 //! What a circuit needs and what it costs, known before any key exists and without evaluating any plain vector.
 
-use comte_plan::{Cost, Passes, Plan, Schedule};
+use comte_plan::{Cost, Limits, Passes, Plan, Schedule};
 use rayon::prelude::*;
 
 use super::function::Outline;
@@ -100,12 +100,12 @@ impl Circuit {
 }
 
 fn measure(plan: Plan) -> Measured {
-    let schedule = Schedule::new(&plan, Passes::default(), Schedule::WAVE_BYTES);
+    let schedule = Schedule::new(&plan, Passes::default(), Limits::H100);
     drop(plan);
     let tasks = schedule.launches.iter().flat_map(|launch| &launch.tasks);
     let limb_uses: usize = tasks.map(|task| task.reads().len() + task.writes().len()).sum();
     Measured {
-        cost: schedule.launches.iter().map(|launch| Cost::of_launch(&schedule, launch)).sum(),
+        cost: Cost::of_schedule(&schedule),
         work_space_bytes: 4 * u64::from(schedule.slots) * schedule.ring.degree() as u64,
         table_bytes: TABLE_BYTES_PER_LIMB * limb_uses as u64,
     }

@@ -12,6 +12,10 @@ use super::master;
 use crate::parameters::Costs;
 use crate::{Error, Parameters, Result};
 
+/// How much further the digits stay below P when some of its primes are left out. A key's error is then a tenth of the
+/// rounding's, and adds half a percent to the noise.
+const TRIMMED_MARGIN_BITS: f64 = 5.0;
+
 /// How a key cuts its window into digits, and the size of its P.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Gadget {
@@ -67,6 +71,15 @@ impl Gadget {
         }
         cuts.push(window.end);
         Self { cuts, auxiliary }
+    }
+
+    /// How many of its auxiliary primes keep the key's error negligible, in a result that is then divided by `divisor`.
+    pub(crate) fn auxiliary_needed(&self, parameters: &Parameters, divisor: f64) -> usize {
+        let largest_digit = self.digits().map(|digit| parameters.key_bits(digit, 0)).fold(0.0, f64::max);
+        let needed = largest_digit + TRIMMED_MARGIN_BITS - divisor.log2();
+        let is_derived = parameters.derivable_bits().is_some();
+        let suffices = |&count: &usize| Self::digit_room(parameters, count, is_derived) >= needed;
+        (1..self.auxiliary).find(suffices).unwrap_or(self.auxiliary)
     }
 
     /// The chain primes that it covers.

@@ -53,6 +53,7 @@ pub struct Parameters {
     description: Description,
     ring: Arc<Ring>,
     scales: Vec<Scale>,
+    capacities: Vec<f64>,
     arithmetic: OnceLock<Arithmetic>,
     dft_matrices: DftMatrices,
     loaded: bool,
@@ -80,10 +81,15 @@ impl Parameters {
             format!("{} auxiliary primes are listed; expected 1 to {MAX_AUXILIARY}", auxiliary.len())
         })?;
         let scales = chain.scales(Scale::from_bits(f64::from(*scale_bits)));
+        let capacity = |(level, scale): (usize, &Scale)| {
+            (chain.bits(chain.window(Level(level))).min(900.0) - 2.0 - scale.bits()).exp2()
+        };
+        let capacities = scales.iter().enumerate().map(capacity).collect();
         let parameters = Self {
             description,
             ring,
             scales,
+            capacities,
             arithmetic: OnceLock::new(),
             dft_matrices: DftMatrices::default(),
             loaded,
@@ -204,7 +210,7 @@ impl Parameters {
 
     /// The largest magnitude of a slot at a level. It leaves one bit spare, by which decryption notices overflow.
     pub fn capacity(&self, level: Level) -> f64 {
-        (self.chain().bits(self.window(level)).min(900.0) - 2.0 - self.scale(level).bits()).exp2()
+        self.capacities[level.0]
     }
 
     /// The words in a ciphertext at a level.

@@ -7,7 +7,7 @@ use comte_ckks::circuit::{Circuit, LinearSum, Matrix, Op, Plain, PreparedCircuit
 use comte_ckks::client::SecretKey;
 use comte_ckks::{Parameters, Slots};
 use comte_cuda::{Cuda, Options};
-use comte_plan::{Backend, Passes, Reference};
+use comte_plan::{Backend, Limits, Passes, Reference};
 
 use crate::{cpu, matrix, parameters, random, vector, with_inputs};
 
@@ -134,6 +134,11 @@ fn every_ring_and_every_pass_gives_the_cpu_s_residues_on_a_gpu() {
         );
         for passes in without.into_iter().filter(|_| log_degree == 12) {
             assert!(residues(&circuit, &parameters, gpu(passes), 1) == expected, "{passes:?}");
+        }
+        for limits in [Limits::RTX_4090, Limits::RTX_5090].into_iter().filter(|_| (log_degree, scale_bits) == (16, 30))
+        {
+            let other_card = Cuda::new(0, Options { limits: Some(limits), ..Options::default() }).unwrap();
+            assert!(residues(&circuit, &parameters, Arc::new(other_card), 1) == expected, "{limits:?}");
         }
     }
 }

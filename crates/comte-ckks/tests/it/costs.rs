@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use comte_ckks::bootstrap::BootstrapRequest;
 use comte_ckks::circuit::{Circuit, LinearSum, Matrix, Op, Refresh, Wire};
-use comte_ckks::{Level, Parameters, Request, Security};
+use comte_ckks::{Level, Parameters, Request, Security, Slots};
 use comte_plan::task::Work;
-use comte_plan::{Cost, Passes, Schedule};
+use comte_plan::{Cost, Limits, Passes, Schedule};
 
 use crate::linear_steps::banded;
 use crate::{matrix, with_inputs};
@@ -33,14 +33,20 @@ fn counts(level: impl Fn(&Parameters) -> Level, op: impl Fn(&Parameters, Wire) -
 fn a_key_switch_costs_what_it_did_when_measured() {
     let rotation = counts(Parameters::top, |_, input| Op::Rotate { input, steps: vec![1] });
     let square = |_: &Parameters, x| Op::Multiply { products: vec![(1, x, x)], scaled: vec![], offset: None };
-    assert_eq!([rotation, counts(Parameters::top, square)], [[138, 1587, 92, 138, 5], [142, 1673, 161, 153, 6]]);
+    assert_eq!([rotation, counts(Parameters::top, square)], [[138, 1587, 92, 138, 5], [139, 1606, 159, 151, 6]]);
 }
 
 #[test]
 fn a_bootstrap_costs_what_it_did_when_measured() {
     let bootstrap =
         |parameters: &Parameters, input| Op::Bootstrap { input, slots: parameters.slots(), real: false, bound: 1.0 };
-    assert_eq!(counts(|parameters| parameters.bootstrap_level().unwrap(), bootstrap), [7478, 80368, 34720, 11197, 112]);
+    assert_eq!(counts(|parameters| parameters.bootstrap_level().unwrap(), bootstrap), [7318, 76532, 34560, 11020, 112]);
+}
+
+#[test]
+fn a_bootstrap_of_few_slots_costs_what_it_did_when_measured() {
+    let bootstrap = |_: &Parameters, input| Op::Bootstrap { input, slots: Slots::from_log(8), real: true, bound: 1.0 };
+    assert_eq!(counts(|parameters| parameters.bootstrap_level().unwrap(), bootstrap), [4431, 45967, 25797, 7977, 97]);
 }
 
 /// Checks that a linear step on few limbs has at least nine tenths of its products in matrix tasks, and that its work
@@ -52,7 +58,7 @@ fn assert_suits_a_gpu(inputs: usize, sums: Vec<LinearSum>) {
     let (mut circuit, _) = with_inputs(inputs, level);
     circuit.outputs = circuit.push_linear(sums, level);
     for (plan, _) in circuit.plans(&parameters, &circuit.keys(&parameters).unwrap()).unwrap() {
-        let schedule = Schedule::new(&plan, Passes::default(), Schedule::WAVE_BYTES);
+        let schedule = Schedule::new(&plan, Passes::default(), Limits::H100);
         let products = |in_matrix_tasks: bool| -> u64 {
             let launches = schedule.launches.iter();
             let chosen = launches.filter(|launch| matches!(launch.tasks[0], Work::Matrix(_)) == in_matrix_tasks);
@@ -86,6 +92,6 @@ fn the_closed_form_follows_the_plans_for_any_number_of_bootstraps() {
         circuit.outputs = circuit.push_bootstraps(refreshes, slots, 1.0, level);
         let planned: f64 = circuit.requirements(&parameters).unwrap().calls.iter().map(|call| call.cost.seconds).sum();
         let ratio = parameters.costs().bootstraps(count, slots).unwrap() / planned;
-        assert!((0.8..1.3).contains(&ratio), "{ratio} for {count}");
+        assert!((0.8..1.35).contains(&ratio), "{ratio} for {count}");
     }
 }

@@ -2,6 +2,7 @@ use comte_ckks::circuit::{Circuit, Matrix, Op, Plain, Split};
 use comte_ckks::client::SecretKey;
 use comte_ckks::{Complex, Level, Slots};
 use comte_math::chebyshev;
+use comte_plan::{Cost, Passes};
 
 use crate::{assert_bits, parameters, random, real, run};
 
@@ -76,6 +77,26 @@ fn rotations_and_conjugation_work_at_every_level() {
             .iter()
             .for_each(|output| assert_bits(output, &expected, f64::from(scale) - 11.0));
     }
+}
+
+#[test]
+fn a_sum_of_slots_divides_its_first_half_only_once() {
+    let (parameters, level) = (parameters(8, 40, 3, None), Level(3));
+    let sum_of = |rounds: u32| {
+        let mut circuit = Circuit::default();
+        let input = circuit.push(Op::Input, level);
+        let output = (0..rounds)
+            .fold(input, |input, round| circuit.push(Op::Rotate { input, steps: vec![0, 1 << round] }, level));
+        circuit.outputs.push(output);
+        circuit
+    };
+    let transforms = |circuit: Circuit| {
+        let plans = circuit.plans(&parameters, &circuit.keys(&parameters).unwrap()).unwrap();
+        Cost::of(&plans[0].0, Passes::default()).transforms
+    };
+    assert!(4 * transforms(sum_of(7)) < 3 * 7 * transforms(sum_of(1)));
+    let x = random(128, 1);
+    assert_bits(&run(&parameters, &sum_of(7), &[&x])[0], &[x.iter().sum()], 28.0);
 }
 
 #[test]

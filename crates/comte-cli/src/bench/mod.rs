@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod classifier;
+mod eager;
 mod helr;
 mod ops;
 mod record;
@@ -47,8 +48,10 @@ enum When {
 /// In order of memory, because the peak that is reported is the process's.
 const WORKLOADS: &[Workload] = &[
     Workload { name: "ops", parts: ops::PARTS, when: When::Always, run: ops::run },
+    Workload { name: "eager", parts: eager::PARTS, when: When::Named, run: eager::run },
     Workload { name: "bootstrap", parts: &[], when: When::Always, run: bootstrap::run },
     Workload { name: "bootstrap/35", parts: &[], when: When::Named, run: bootstrap::run_at_scale_35 },
+    Workload { name: "bootstrap/throughput", parts: &[], when: When::Named, run: bootstrap::run_side_by_side },
     Workload { name: "trees", parts: &[], when: When::Named, run: trees::run },
     Workload { name: "search/small", parts: &[], when: When::Named, run: |bench| search::SMALL.run(bench) },
     Workload { name: "sort", parts: &[], when: When::Always, run: sort::run },
@@ -74,9 +77,9 @@ const WORKLOADS: &[Workload] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// ops (or one of them, such as multiply/23), bootstrap, bootstrap/35, helr, sort, resnet20, resnet20/composite,
-    /// resnet20/throughput, resnet20/keys, resnet18, resnet50, trees, search or search/small [default: the paper's five,
-    /// those that need data only if it is given]
+    /// ops (or one of them, such as multiply/23), eager, bootstrap, bootstrap/35, bootstrap/throughput, helr, sort,
+    /// resnet20, resnet20/composite, resnet20/throughput, resnet20/keys, resnet18, resnet50, trees, search or
+    /// search/small [default: the paper's five, those that need data only if it is given]
     #[arg(value_name = "WORKLOAD")]
     names: Vec<String>,
     /// The folder of benchmark data
@@ -88,7 +91,7 @@ pub struct Args {
     /// How many test images or rows a model runs under encryption
     #[arg(long, value_name = "N", default_value = "100")]
     limit: NonZeroUsize,
-    /// Also give the GPU's time by phase and kind of kernel, beside the cost model's floor on an H100
+    /// Also give the GPU's time by phase and kind of kernel, beside the cost model's floor
     #[arg(long)]
     profile: bool,
     /// Switch these of the GPU's passes off
@@ -147,13 +150,13 @@ impl Bench<'_> {
     }
 
     pub fn time_runs<T>(&self, runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<(Timing, T)> {
-        let mut output = work()?;
+        let mut output = self.timed(&mut Vec::new(), &mut work)?;
         let mut times = Vec::new();
         for _ in 0..runs {
             drop(output);
             output = self.timed(&mut times, &mut work)?;
         }
-        Ok((self.timing(times, || work().map(drop))?, output))
+        Ok((self.timing(times, || self.timed(&mut Vec::new(), work).map(drop))?, output))
     }
 
     /// Runs `work` on an idle device, waits for it, and adds the time that took to `times`.

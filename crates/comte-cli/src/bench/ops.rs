@@ -113,12 +113,15 @@ fn homomorphic(bench: &Bench, name: &str, operation: &str, parameters: &Arc<comt
     let (x, y) = (random_slots(parameters.slots().count()), random_slots(parameters.slots().count()));
     let (a, b) = (secret.encrypt_complex(&x, -1.0..=1.0)?, secret.encrypt_complex(&y, -1.0..=1.0)?);
     let call = || -> Result<Ciphertext> {
-        Ok(match operation {
+        let result = match operation {
             "add" => server.add(&a, &b),
             "rescale" => server.lower(&a, a.level() - 1),
             "rotate" => server.rotate(&a, 1),
             _ => server.multiply(&a, &b),
-        }?)
+        }?;
+        // A result that is dropped while it is deferred would never be computed.
+        bench.device.flush()?;
+        Ok(result)
     };
     let expected = |slot: usize| -> Complex {
         match operation {

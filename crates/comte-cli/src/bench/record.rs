@@ -73,7 +73,10 @@ impl Record {
     pub fn of_program(name: &str, timing: Timing, setup_seconds: f64, program: &Program) -> Self {
         let report = program.report();
         let record = Self::new(name, timing, setup_seconds, report.key_bytes()).with("bootstraps", report.bootstraps());
-        record.with("scale_bits", report.scale_bits()).with("log_pq", report.log_pq())
+        record
+            .with("log_degree", report.log_degree())
+            .with("scale_bits", report.scale_bits())
+            .with("log_pq", report.log_pq())
     }
 
     /// Adds what was checked, or a parameter.

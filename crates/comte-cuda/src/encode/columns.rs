@@ -30,6 +30,7 @@ impl Encoder<'_> {
             family: Family::Columns,
             constants: vec![("FORWARD", forward.into()), ("SCALED", scaled.into()), ("WIDTH", width)],
             jobs,
+            unshared_entries: 0,
             blocks: ROW_WORDS / THREADS / width as usize,
             threads: THREADS,
             shared_bytes: 0,

@@ -70,7 +70,7 @@ impl Encoder<'_> {
         let columns = if tile_bytes(32) <= room { 32 } else { 16 };
         let staged = self.tuning[Setting::StagedConstants] == 1 && tile_bytes(columns) + table_bytes <= room;
         let shared_bytes = tile_bytes(columns) + if staged { table_bytes } else { 0 };
-        let fitting = self.processors.shared_bytes / (shared_bytes + MAX_SHARED_BYTES - room + RESERVED_SHARED_BYTES);
+        let fitting = self.shared_bytes / (shared_bytes + MAX_SHARED_BYTES - room + RESERVED_SHARED_BYTES);
         let warps = self.tuning[Setting::ConvertWarps] as usize;
         let threads = self.threads(&jobs, ROW_WORDS / columns, fitting, if rows > 16 { 8 } else { warps });
         let addends = tasks.iter().flat_map(|task| &task.inputs).any(|input| input.addend.is_some());
@@ -85,6 +85,7 @@ impl Encoder<'_> {
                 ("STAGED", staged.into()),
             ],
             jobs,
+            unshared_entries: 0,
             blocks: ROW_WORDS / columns,
             threads,
             shared_bytes,
@@ -96,7 +97,7 @@ impl Encoder<'_> {
     fn threads(&self, jobs: &[Vec<Entry>], blocks: usize, fitting: usize, warps: usize) -> usize {
         let sizes = || jobs.iter().map(Vec::len);
         let equivalent = (blocks * sizes().sum::<usize>() / sizes().max().unwrap_or(1)) as f64;
-        let depth = (equivalent / self.processors.count as f64).round().max(1.0) as usize;
+        let depth = (equivalent / self.schedule.limits.multiprocessors as f64).round().max(1.0) as usize;
         let resident = depth.div_ceil(depth.div_ceil(fitting.clamp(1, warps / 2)));
         warps / resident * 32
     }

@@ -13,7 +13,7 @@ use comte_math::PrimeIndex;
 use comte_plan::task::Work;
 use comte_plan::{Direction, Launch, Limb, Operand, Place, Schedule};
 
-use crate::device::{Processors, Shape};
+use crate::device::Shape;
 use crate::kernel::{Family, Kernel, MAX_SHARED_BYTES};
 use crate::tuning::{Setting, Tuning};
 use crate::twiddles::{self, Chunk, Tree};
@@ -56,6 +56,8 @@ struct Jobs {
     family: Family,
     constants: Vec<(&'static str, u32)>,
     jobs: Vec<Vec<Entry>>,
+    /// How many of a job's entries, at its end, are not copied to shared memory.
+    unshared_entries: usize,
     blocks: usize,
     threads: usize,
     /// Beyond what holds the job.
@@ -90,8 +92,8 @@ pub(crate) struct Program {
 struct Encoder<'a> {
     schedule: &'a Schedule,
     tuning: &'a Tuning,
-    /// With the shared memory that the tuning gives them.
-    processors: Processors,
+    /// The shared memory that the tuning gives each multiprocessor.
+    shared_bytes: usize,
     first_output: u32,
     /// The program so far. Its first word is zero.
     chunks: Vec<Chunk>,
@@ -101,14 +103,14 @@ struct Encoder<'a> {
 }
 
 /// Encodes the schedule of a plan with that many inputs.
-pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning, processors: Processors) -> Program {
-    let shared_bytes = processors.shared_bytes.min((tuning[Setting::SharedMemory] as usize) << 10);
-    let carveout = (100 * shared_bytes / processors.shared_bytes) as u32;
+pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning) -> Program {
+    let shared_bytes = schedule.limits.shared_bytes.min((tuning[Setting::SharedMemory] as usize) << 10);
+    let carveout = (100 * shared_bytes / schedule.limits.shared_bytes) as u32;
     let mut encoder = Encoder {
         schedule,
         tuning,
         first_output: FIRST_INPUT + inputs as u32,
-        processors: Processors { shared_bytes, ..processors },
+        shared_bytes,
         chunks: vec![[0; 4]],
         scales: delegated_scales(schedule),
         trees: HashMap::new(),
@@ -116,7 +118,8 @@ pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning, proces
     };
     let (mut launches, mut wave) = (Vec::new(), None);
     for (index, launch) in schedule.launches.iter().enumerate() {
-        let Jobs { family, mut constants, jobs, blocks, threads, shared_bytes } = encoder.jobs(launch);
+        let Jobs { family, mut constants, jobs, unshared_entries, blocks, threads, shared_bytes } =
+            encoder.jobs(launch);
         constants
             .extend([("LOG_DEGREE", schedule.ring.log_degree()), ("EVICTION_HINTS", tuning[Setting::EvictionHints])]);
         let kernel = Kernel { family, constants, carveout };
@@ -126,8 +129,8 @@ pub(crate) fn encode(schedule: &Schedule, inputs: usize, tuning: &Tuning, proces
             for job in jobs {
                 encoder.chunks.extend((0..entries).map(|index| job.get(index).copied().unwrap_or_default().0));
             }
-            let shared_bytes =
-                (shared_bytes + entries * size_of::<Entry>()).max(encoder.spreading_bytes(blocks * jobs.len())) as u32;
+            let job_bytes = (entries - unshared_entries) * size_of::<Entry>();
+            let shared_bytes = (shared_bytes + job_bytes).max(encoder.spreading_bytes(blocks * jobs.len())) as u32;
             let shape = Shape { blocks: blocks as u32, jobs: jobs.len() as u32, threads: threads as u32, shared_bytes };
             let follows = wave.replace(launch.wave) == Some(launch.wave);
             launches.push(Encoded { index, kernel: kernel.clone(), shape, offset, entries: entries as u32, follows });
@@ -180,14 +183,14 @@ impl Encoder<'_> {
 
     /// The blocks on the busiest multiprocessor, if they are spread evenly.
     fn depth(&self, blocks: usize) -> usize {
-        blocks.div_ceil(self.processors.count)
+        blocks.div_ceil(self.schedule.limits.multiprocessors)
     }
 
     /// The shared memory that makes a small launch spread evenly. One that starts early would otherwise pile its
     /// blocks onto the first multiprocessors to have room, and then take several times as long.
     fn spreading_bytes(&self, blocks: usize) -> usize {
         let depth = self.depth(blocks);
-        let bytes = (self.processors.shared_bytes / (depth + 1) + 128).saturating_sub(RESERVED_SHARED_BYTES);
+        let bytes = (self.shared_bytes / (depth + 1) + 128).saturating_sub(RESERVED_SHARED_BYTES);
         if depth <= self.tuning[Setting::SpreadDepth] as usize { bytes.min(MAX_SHARED_BYTES) } else { 0 }
     }
 

@@ -87,6 +87,7 @@ impl Encoder<'_> {
                 ("PREFETCH", (self.tuning[Setting::RowPrefetch] + u32::from(roomy) > 1).into()),
             ],
             jobs: tasks.iter().map(|rows| self.row_job(rows, wave)).collect(),
+            unshared_entries: 0,
             blocks: row_count,
             threads: 256,
             shared_bytes: transforms.min(1) * EXCHANGE_BYTES + transforms * TWIDDLE_BYTES,

@@ -5,10 +5,10 @@ use std::fs;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
-use comte_plan::BackendError;
+use comte_plan::{BackendError, Limits};
 use libloading::Library;
 
-use crate::device::{Address, Argument, Call, Capacity, Device, DeviceInfo, Function, Graph, Processors, Shape};
+use crate::device::{Address, Argument, Call, Capacity, Device, DeviceInfo, Function, Graph, Shape};
 use crate::kernel::{Kernel, MAX_SHARED_BYTES};
 use crate::{Cuda, Options, Result, lock};
 
@@ -51,8 +51,8 @@ impl Device for Host {
         &self.info
     }
 
-    fn processors(&self) -> Processors {
-        Processors { count: 8, ..Processors::H100 }
+    fn limits(&self) -> Limits {
+        Limits { multiprocessors: 8, ..Limits::H100 }
     }
 
     fn capacity(&self) -> Result<Capacity> {

@@ -8,9 +8,8 @@ use std::sync::RwLock;
 use std::thread;
 
 use comte_plan::testing::{Case, Ciphertext, Generator, Switching, ring};
-use comte_plan::{Backend, BackendError, Buffer, Direction, Passes, Schedule};
+use comte_plan::{Backend, BackendError, Buffer, Direction, Limits, Passes, Schedule};
 
-use crate::device::Processors;
 use crate::kernel::Kernel;
 use crate::nvrtc::{self, Nvrtc};
 use crate::tuning::Setting;
@@ -77,6 +76,7 @@ on_each_target! {
     linear_transforms_of_every_shape_match_the_reference,
     diagonals_expanded_from_inputs_match_the_reference,
     no_pass_or_setting_changes_a_residue,
+    plans_for_other_cards_match_the_reference,
     two_key_sets_alternate_through_one_graph,
     threads_get_the_serial_results,
     running_out_of_memory_leaves_the_device_usable,
@@ -97,11 +97,12 @@ fn rotation(log_degree: u32, seed: u64) -> Case {
     case(log_degree, seed, |generator, input| generator.rotate(&input, SWITCHING))
 }
 
-/// Uses all four kernels.
+/// Uses every kernel.
 fn mixture(log_degree: u32) -> Case {
     case(log_degree, 0, |generator, input| {
         let transformed = generator.linear_transform(&input, SWITCHING, 3, 2, 0);
-        let [first, second] = generator.multiply(&transformed, &transformed, SWITCHING, 1, 1);
+        let periodic = generator.linear_transform(&input, SWITCHING, 2, 4, 7);
+        let [first, second] = generator.multiply(&transformed, &periodic, SWITCHING, 1, 1);
         [generator.transform(Direction::Forward, &first), generator.transform(Direction::Inverse, &second)]
     })
 }
@@ -133,7 +134,7 @@ fn products_on_a_long_chain_match_the_reference(target: &Target) {
         generator.output(&output);
     }
     let case = generator.finish();
-    let schedule = Schedule::new(&case.plan, Passes::default(), Schedule::WAVE_BYTES);
+    let schedule = Schedule::new(&case.plan, Passes::default(), Limits::H100);
     assert_eq!(schedule.launches.last().map(|launch| launch.tasks.len()), Some(2 * 21));
     assert_eq!(case.check(&target.cuda()), Ok(()));
 }
@@ -158,7 +159,9 @@ fn conversions_of_every_size_match_the_reference(target: &Target) {
 
 fn linear_transforms_of_every_shape_match_the_reference(target: &Target) {
     let cuda = target.cuda();
-    for (babies, giants, shift) in [(32, 1, 0), (5, 7, 1), (3, 16, 2), (4, 19, 12), (140, 2, 5)] {
+    let on_integer_cores = [(32, 1, 0), (5, 7, 1), (3, 16, 2), (140, 2, 5)];
+    let on_tensor_cores = [(4, 19, 12), (17, 13, 6), (128, 4, 9)];
+    for (babies, giants, shift) in on_integer_cores.into_iter().chain(on_tensor_cores) {
         let case = case(13, 0, |generator, input| generator.linear_transform(&input, SWITCHING, babies, giants, shift));
         assert_eq!(case.check(&cuda), Ok(()), "{babies} x {giants}");
     }
@@ -182,6 +185,20 @@ fn no_pass_or_setting_changes_a_residue(target: &Target) {
     for bits in 0..7 {
         let passes = Passes { sequential_fusion: bits & 1 > 0, parallel_fusion: bits & 2 > 0, batching: bits & 4 > 0 };
         assert_eq!(Case::random(13, bits).check(&cuda.with(passes, Tuning::default())), Ok(()), "{passes:?}");
+    }
+}
+
+/// Each launch must also fit that card's shared memory, with what the driver adds.
+fn plans_for_other_cards_match_the_reference(target: &Target) {
+    for limits in [Limits::RTX_4090, Limits::RTX_5090] {
+        let options = Options { tuning: Some(Tuning::default()), limits: Some(limits), ..Options::default() };
+        let cuda = (target.open)(options);
+        for case in [mixture(13), Case::random(13, 0), Case::conversion(17, 40, 2, true, 0)] {
+            assert_eq!(case.check(&cuda), Ok(()), "{limits:?}");
+            let schedule = Schedule::new(&case.plan, Passes::default(), cuda.limits());
+            let launches = encode::encode(&schedule, case.plan.inputs.len(), &Tuning::default()).launches;
+            assert!(launches.iter().all(|launch| launch.shape.shared_bytes as usize + 1024 <= limits.shared_bytes));
+        }
     }
 }
 
@@ -273,9 +290,9 @@ fn the_tuner_s_winners_apply_when_the_device_is_next_opened() {
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_kernel_for_every_architecture() {
     let plan = mixture(16).plan;
-    let schedule = Schedule::new(&plan, Passes::default(), Schedule::WAVE_BYTES);
+    let schedule = Schedule::new(&plan, Passes::default(), Limits::H100);
     let kernels = |tuning: Tuning| -> BTreeSet<Kernel> {
-        let launches = encode::encode(&schedule, plan.inputs.len(), &tuning, Processors::H100).launches;
+        let launches = encode::encode(&schedule, plan.inputs.len(), &tuning).launches;
         let stamp = encode::stamp_kernel();
         launches.into_iter().map(|launch| launch.kernel).chain([stamp]).collect()
     };

@@ -28,6 +28,15 @@ pub(super) fn without_pools(options: Options) -> Cuda {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn the_card_s_own_limits_are_read() {
+    let _shared = CARD.read();
+    let limits = as_it_is(Options::default()).limits();
+    let each = limits.bandwidth / limits.multiprocessors as f64;
+    assert!((2e9..1e11).contains(&each) && (1 << 20..1 << 30).contains(&limits.l2_bytes), "{limits:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn asking_for_more_than_the_card_has_is_an_error() {
     let _alone = CARD.write();
     for open in [as_it_is, without_pools] {

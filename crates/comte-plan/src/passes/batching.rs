@@ -4,9 +4,9 @@
 //! side by side and fill the card, while large ones go one after another and find their operands in the L2 cache.
 //! Matrix products wait until nothing else is ready, which gathers all of a linear transform's in one launch.
 //!
-//! Two rules bound the work space. A matrix product that reads many stored baby steps does not wait, so that they are
-//! freed soon. And conversions of the plan's own inputs, which are ready from the start, are held back until the plan
-//! has nearly reached them.
+//! Two rules bound the work space. A matrix product whose baby steps are stored, all or many of them, does not wait,
+//! so that they are freed soon. And conversions of the plan's own inputs, which are ready from the start, are held back
+//! until the plan has nearly reached them.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet, VecDeque};
@@ -81,7 +81,8 @@ pub(crate) fn run(tasks: Vec<Task>, limbs: &[LimbInfo], share: Option<usize>) ->
 /// Whether a task waits until nothing else is ready.
 fn waits(work: &Work) -> bool {
     let Work::Matrix(matrix) = work else { return false };
-    matrix.babies.iter().filter(|baby| baby.products.is_empty()).count() < MANY_STORED_BABIES
+    let stored = matrix.babies.iter().filter(|baby| baby.products.is_empty()).count();
+    stored < MANY_STORED_BABIES.min(matrix.babies.len())
 }
 
 /// The conversions of a plan's inputs, in order.
@@ -108,14 +109,14 @@ impl HeldBack {
 #[cfg(test)]
 mod tests {
     use crate::testing::Case;
-    use crate::{Passes, Schedule};
+    use crate::{Limits, Passes, Schedule};
 
     #[test]
     fn the_work_space_does_not_grow_with_the_diagonals_that_are_expanded() {
         let wave_bytes = 512 * 4 * 16;
         for giants in [64, 256] {
             let plan = Case::expanded_diagonals(4, 32, giants, 0).plan;
-            let slots = Schedule::new(&plan, Passes::default(), wave_bytes).slots;
+            let slots = Schedule::with_waves(&plan, Passes::default(), Limits::H100, wave_bytes).slots;
             assert!(slots <= 1536, "{slots} limbs for {giants} giant steps");
         }
     }

@@ -59,7 +59,9 @@ pub(super) fn run(graph: &mut Graph, groups: &[Vec<usize>]) {
                 (kept.iter().map(|&i| babies[i].clone()).collect(), giants.iter().map(trim).collect());
             Task { phase, work: Work::Matrix(Matrix { prime, babies, giants }) }
         };
-        inserted.insert(first, giants.chunks(Matrix::giants_in_a_part(giants.len())).map(part).collect());
+        let diagonals = giants.iter().flat_map(|giant| &giant.diagonals).flatten();
+        let shift = diagonals.map(|limb| graph.limbs[limb.0 as usize].shift).min().unwrap_or(0);
+        inserted.insert(first, giants.chunks(Matrix::giants_in_a_part(giants.len(), shift)).map(part).collect());
     }
     let tasks = std::mem::take(&mut graph.tasks).into_iter().enumerate();
     let tasks = tasks.flat_map(|(index, task)| inserted.remove(&index).into_iter().flatten().chain(task));

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use comte_math::{PrimeIndex, Ring};
 
 use crate::task::{RowResult, RowTerm, Rows, Task, Work};
-use crate::{Home, Limb, LimbInfo, Plan};
+use crate::{Home, Limb, LimbInfo, Limits, Plan};
 
 /// Which passes run. By default, all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,14 +62,14 @@ impl Uses {
 
 impl Graph {
     /// Splits a plan into tasks and fuses them.
-    pub fn new(plan: &Plan, passes: Passes) -> Self {
+    pub fn new(plan: &Plan, passes: Passes, limits: &Limits) -> Self {
         let (mut graph, groups) = split::run(plan);
         if passes.parallel_fusion {
             parallel_fusion::run(&mut graph, &groups);
             matrix::run(&mut graph, &groups);
         }
         if passes.sequential_fusion {
-            sequential_fusion::run(&mut graph);
+            sequential_fusion::run(&mut graph, limits);
         }
         graph
     }

@@ -4,18 +4,18 @@ use comte_math::{Galois, Modulus};
 
 use super::{Graph, Uses};
 use crate::task::{Action, Columns, ConvertInput, RowResult, RowTerm, Rows, Work};
-use crate::{Direction, Limb};
+use crate::{Direction, Limb, Limits};
 
-/// The number of pairs of limbs, at N = 2^16, from which they no longer stay in an H100's L2 cache until they are read.
-const CROWD: usize = 40;
+/// The size of a pair of limbs at N = 2^16.
+const PAIR_BYTES: usize = 8 << 16;
 
-pub(super) fn run(graph: &mut Graph) {
+pub(super) fn run(graph: &mut Graph, limits: &Limits) {
     scales_into_columns(graph);
     columns_into_conversions(graph);
     inverses_into_sums(graph);
     sums_into_sums(graph);
     forwards_into_sums(graph);
-    pairs_into_sums(graph);
+    pairs_into_sums(graph, limits.lasting_bytes() / PAIR_BYTES);
 }
 
 /// The only term and the result of a task that merely scales, transforms or copies a limb.
@@ -189,8 +189,9 @@ fn forwards_into_sums(graph: &mut Graph) {
 /// A pair of sums that are only added to two others, with one constant, becomes one task with both of those. This
 /// carries a key product modulo the chain's primes past the division by P, which needs only the auxiliary ones.
 ///
-/// It moves fewer limbs but lengthens the longest path, so it pays only where many such pairs run at once.
-fn pairs_into_sums(graph: &mut Graph) {
+/// It moves fewer limbs but lengthens the longest path, so it pays only where a `crowd` of such pairs run at once, too
+/// many to stay in the L2 cache until they are read.
+fn pairs_into_sums(graph: &mut Graph, crowd: usize) {
     let uses = graph.uses();
     // Tasks of one depth do not depend on one another, so they can be merged.
     let mut depths = vec![0; graph.tasks.len()];
@@ -204,7 +205,7 @@ fn pairs_into_sums(graph: &mut Graph) {
         }
     }
     let readers = |index: usize| {
-        let pair = graph.rows(index).filter(|pair| pair.terms.iter().filter(|term| term.forward).count() <= 1)?;
+        let pair = graph.rows(index)?;
         let addition = |result: &RowResult| additions[result.output.filter(|_| result.inverse.is_none())?.0 as usize];
         let [a, b] = &pair.results[..] else { return None };
         let ((first, constant), (second, other)) = (addition(a)?, addition(b)?);
@@ -215,7 +216,7 @@ fn pairs_into_sums(graph: &mut Graph) {
     let mut crowds = vec![0; graph.tasks.len()];
     candidates.iter().for_each(|&(_, first, ..)| crowds[depths[first]] += 1);
     for (index, first, second, constant) in candidates {
-        if crowds[depths[first]] >= CROWD
+        if crowds[depths[first]] >= crowd
             && let Some(pair) = graph.rows(index)
             && let [Some(a), Some(b)] =
                 [first, second].map(|reader| graph.rows(reader).filter(|rows| rows.results.len() == 1))

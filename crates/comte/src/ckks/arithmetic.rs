@@ -1,16 +1,23 @@
 //! Sums and products, slot by slot.
 
-use comte_ckks::circuit::{Op, Plain, Wire};
-use comte_math::{Complex, Level, Slots};
+use std::sync::Arc;
 
-use super::evaluator::{Outcome, Shape};
+use comte_ckks::keys::KeyKind;
+use comte_math::{Complex, Level};
+
+use super::deferred::{Expression, LARGEST_WEIGHT};
+use super::evaluator::Outcome;
 use super::range::Range;
-use super::values::{broadcast, slots_for};
+use super::values::broadcast;
 use super::{Ciphertext, Evaluator, Values};
 use crate::{Error, ErrorKind, Result};
 
-/// The largest integer whose product costs no level.
-const LARGEST_FREE_FACTOR: f64 = (1u64 << 40) as f64;
+/// The largest plain factor that waits. It can be encoded whatever weights and other values are merged with it.
+const LARGEST_FACTOR: f64 = 1e180;
+
+/// The largest plain term that waits. A larger one may cancel most of its operand, which must happen before a change of
+/// level adds an error in proportion to that operand's size.
+const LARGEST_OFFSET: f64 = 1024.0;
 
 impl Evaluator {
     /// `a + b`.
@@ -30,46 +37,43 @@ impl Evaluator {
 
     /// `a + values`.
     pub fn add_plain(&self, a: &Ciphertext, values: impl Into<Values>) -> Result<Ciphertext> {
-        let (length, slots, values) = self.plain_operand(a, &values.into())?;
-        let outcome = Outcome { length, range: a.range + Range::around(&values) };
-        let op = |_: &mut _| Op::Add { terms: vec![(1, Wire(0))], offset: Some(Plain::Argument { index: 0, slots }) };
-        self.apply(Shape::AddPlain(slots), &[a], a.level, &[&values], outcome, op)
+        let (length, values, range) = self.plain_operand(a, &values.into())?;
+        self.check_keys(&[a])?;
+        let outcome = Outcome { length, range: a.range + range };
+        let sum =
+            self.defer(Expression::Sum { terms: vec![(1, a.clone())], offset: Some(values) }, a.level, outcome)?;
+        computed_if(range.magnitude() > LARGEST_OFFSET, sum)
     }
 
     /// `a b`, in one level.
     pub fn multiply(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
         let length = broadcast(a.length, b.length)?;
-        let square = std::sync::Arc::ptr_eq(&a.residues, &b.residues);
+        let square = Arc::ptr_eq(&a.residues, &b.residues);
         let outcome = Outcome { length, range: if square { a.range.squared() } else { a.range * b.range } };
         let a = self.with_depth(a, 1)?;
-        let b = if square { None } else { Some(self.with_depth(b, 1)?) };
-        let operands: Vec<&Ciphertext> = [&a].into_iter().chain(&b).collect();
-        let level = b.as_ref().map_or(a.level, |b| b.level.min(a.level));
-        let op = |_: &mut _| Op::Multiply {
-            products: vec![(1, Wire(0), Wire(operands.len() - 1))],
-            scaled: vec![],
-            offset: None,
-        };
-        self.apply(Shape::Multiply, &operands, level, &[], outcome, op)
+        let b = if square { a.clone() } else { self.with_depth(b, 1)? };
+        let level = a.level.min(b.level);
+        if !self.has_key(KeyKind::Relinearization, level) {
+            let key = KeyKind::Relinearization.describe(self.scheme().log_degree());
+            return Err(comte_ckks::Error::MissingKey { key, level }.into());
+        }
+        self.defer(Expression::Product([a, b]), level - 1, outcome)
     }
 
     /// `a values`, in one level, or in none for a single integer.
     pub fn multiply_plain(&self, a: &Ciphertext, values: impl Into<Values>) -> Result<Ciphertext> {
-        let (length, slots, values) = self.plain_operand(a, &values.into())?;
+        let (length, values, range) = self.plain_operand(a, &values.into())?;
         if let [Complex { re, im: 0.0 }] = values[..]
             && re.fract() == 0.0
-            && re.abs() <= LARGEST_FREE_FACTOR
+            && re.abs() <= LARGEST_WEIGHT as f64
         {
             return self.sum(&[a], vec![re as i64], a.level);
         }
-        let outcome = Outcome { length, range: a.range * Range::around(&values) };
-        let a = self.with_depth(a, 1)?;
-        let op = |_: &mut _| Op::Multiply {
-            products: vec![],
-            scaled: vec![(Plain::Argument { index: 0, slots }, Wire(0))],
-            offset: None,
-        };
-        self.apply(Shape::MultiplyPlain(slots), &[&a], a.level, &[&values], outcome, op)
+        let outcome = Outcome { length, range: a.range * range };
+        let operand = self.with_depth(a, 1)?;
+        let level = operand.level - 1;
+        let product = self.defer(Expression::Scaled { operand, values }, level, outcome)?;
+        computed_if(range.magnitude() > LARGEST_FACTOR, product)
     }
 
     /// The same values at a lower level, where the ciphertext is smaller and operations are faster.
@@ -91,14 +95,25 @@ impl Evaluator {
                 range: outcome.range + operand.range * Range::of(weight as f64),
             };
         }
-        let op = |_: &mut _| Op::Add { terms: weights.iter().copied().zip((0..).map(Wire)).collect(), offset: None };
-        self.apply(Shape::Sum(weights.clone()), operands, level, &[], outcome, op)
+        self.check_keys(operands)?;
+        let terms = weights.into_iter().zip(operands.iter().copied().cloned()).collect();
+        self.defer(Expression::Sum { terms, offset: None }, level, outcome)
     }
 
-    /// The result's length, and the plain values over their slots.
-    fn plain_operand(&self, a: &Ciphertext, values: &Values) -> Result<(usize, Slots, Vec<Complex>)> {
-        values.check_finite()?;
+    /// The result's length, the plain values over their slots, and their range.
+    fn plain_operand(&self, a: &Ciphertext, values: &Values) -> Result<(usize, Arc<[Complex]>, Range)> {
+        let range = Range::around(&values.0);
+        if range.magnitude() > LARGEST_FACTOR {
+            values.check_finite()?;
+        }
         let most = self.scheme().slots().count();
-        Ok((broadcast(a.length, values.0.len())?, slots_for(values.0.len(), most)?, values.padded(most)?))
+        Ok((broadcast(a.length, values.0.len())?, values.padded(most)?.into(), range))
     }
+}
+
+fn computed_if(at_once: bool, result: Ciphertext) -> Result<Ciphertext> {
+    if at_once {
+        result.compute()?;
+    }
+    Ok(result)
 }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use comte_ckks::keys::KeySetId;
 use comte_math::Level;
 use comte_plan::{Backend, Buffer};
 
+use super::deferred::{self, Deferred};
+use super::lock;
 use super::range::{Interval, Range};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,17 +26,29 @@ pub struct Ciphertext {
     pub(super) residues: Arc<Mutex<Residues>>,
 }
 
-/// At least one of the two is there.
+/// They are on the host, on a device or both, or else they have yet to be computed.
+#[derive(Default)]
 pub(super) struct Residues {
-    pub host: Option<Arc<comte_ckks::Ciphertext>>,
-    pub device: Option<(Arc<dyn Backend>, Buffer)>,
+    host: Option<Arc<comte_ckks::Ciphertext>>,
+    device: Option<(Arc<dyn Backend>, Buffer)>,
+    pub deferred: Option<Deferred>,
+}
+
+impl Residues {
+    pub fn on_device(backend: Arc<dyn Backend>, buffer: Buffer) -> Self {
+        Self { device: Some((backend, buffer)), ..Self::default() }
+    }
+
+    pub fn deferred(deferred: Deferred) -> Self {
+        Self { deferred: Some(deferred), ..Self::default() }
+    }
 }
 
 impl Ciphertext {
     pub(crate) fn from_host(host: comte_ckks::Ciphertext, length: usize, range: Range) -> Result<Self> {
         let (parameters, key_set, level) = (host.parameters().clone(), host.key_set(), host.level());
         check_fits(&parameters, range, level)?;
-        let residues = Arc::new(Mutex::new(Residues { host: Some(Arc::new(host)), device: None }));
+        let residues = Arc::new(Mutex::new(Residues { host: Some(Arc::new(host)), ..Residues::default() }));
         Ok(Self { parameters, key_set, level, length, range, residues })
     }
 
@@ -77,18 +91,25 @@ impl Ciphertext {
 
     /// Whether a seed stands for its second half.
     pub(crate) fn is_seeded(&self) -> bool {
-        let residues = self.residues.lock().unwrap_or_else(PoisonError::into_inner);
+        let residues = lock(&self.residues);
         residues.host.as_ref().is_some_and(|host| host.seed().is_some())
+    }
+
+    /// Starts its computation, if that was deferred.
+    pub(super) fn compute(&self) -> Result<()> {
+        deferred::compute(&self.residues)
     }
 
     /// Its residues on the host.
     pub(crate) fn host(&self) -> Result<Arc<comte_ckks::Ciphertext>> {
-        self.fetch(&self.residues.lock().unwrap_or_else(PoisonError::into_inner))
+        self.compute()?;
+        self.fetch(&lock(&self.residues))
     }
 
     /// Its residues on a device, where they are kept for the next operation.
     pub(super) fn buffer(&self, backend: &Arc<dyn Backend>) -> Result<Buffer> {
-        let mut residues = self.residues.lock().unwrap_or_else(PoisonError::into_inner);
+        self.compute()?;
+        let mut residues = lock(&self.residues);
         if let Some((_, buffer)) = residues.device.as_ref().filter(|held| Arc::ptr_eq(&held.0, backend)) {
             return Ok(buffer.clone());
         }

@@ -1,36 +1,18 @@
-//! The evaluator's core: each call runs a circuit of one operation, prepared once for each shape.
+//! The evaluator's core: it checks each call, and then defers it or runs its circuit.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use comte_ckks::circuit::{Circuit, Op, PreparedCircuit};
-use comte_ckks::keys::{DeviceKeys, KeySpec};
-use comte_math::{Complex, Level, Slots};
-use lru::LruCache;
+use comte_ckks::keys::KeyKind;
+use comte_math::Level;
+use comte_plan::Buffer;
 
 use super::ciphertext::{Residues, check_fits};
+use super::deferred::{Deferred, Expression};
 use super::range::Range;
+use super::runner::{Runner, Shape};
 use super::{Ciphertext, EvaluationKeys, Parameters};
 use crate::{Device, Error, ErrorKind, Result};
-
-/// The room for prepared circuits, and what a bootstrap takes of it. Any other takes one.
-const CACHE_ROOM: usize = 512;
-const BOOTSTRAP_ROOM: usize = 100;
-
-/// All that tells two operations' circuits apart, besides their levels.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Shape {
-    /// The weight of each operand.
-    Sum(Vec<i64>),
-    AddPlain(Slots),
-    Multiply,
-    MultiplyPlain(Slots),
-    Rotate(i64),
-    Conjugate,
-    /// The bits of its interval's ends, then of its coefficients.
-    Polynomial(Vec<u64>),
-    /// Its period, whether it is real, and the bits of its bound.
-    Bootstrap(Slots, bool, u64),
-}
 
 /// What is known of a result before it is computed.
 #[derive(Clone, Copy)]
@@ -42,20 +24,15 @@ pub(super) struct Outcome {
 /// Computes on ciphertexts. It holds no secret key, and any number of threads may share it.
 ///
 /// Operands may be at any levels. An operation that needs more levels than are left bootstraps its operands if there
-/// are keys for that, and is otherwise an error. Calls on a GPU return as soon as their work is started.
+/// are keys for that, and is otherwise an error.
+///
+/// Sums, products and rotations are checked at once, and computed when their result is needed. A sum whose terms the
+/// caller has not kept is then one operation: its products share a relinearization and a rescaling, and its rotations
+/// are hoisted. Only a failure of the device itself can surface at a later call. To time such calls, keep their results
+/// and end with [`Device::synchronize`]. Calls on a GPU return as soon as their work is started.
 pub struct Evaluator {
-    pub(super) device: Device,
-    pub(super) keys: DeviceKeys,
-    /// Shared only so that a matrix can tell its evaluators apart, and whether they are still alive.
-    pub(super) specs: Arc<Vec<KeySpec>>,
-    cache: Mutex<LruCache<CircuitKey, Arc<PreparedCircuit>>>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct CircuitKey {
-    shape: Shape,
-    /// The operands' levels, then the operation's.
-    levels: Vec<Level>,
+    device: Device,
+    pub(super) runner: Arc<Runner>,
 }
 
 impl Evaluator {
@@ -66,90 +43,90 @@ impl Evaluator {
                 "master keys serve compiled programs only; give an evaluator the secret key's evaluation_keys";
             return Err(Error::new(ErrorKind::Keys, message));
         }
-        let keys = keys.0.upload(&*device.backend)?;
-        Ok(Self {
-            device: device.clone(),
-            specs: Arc::new(keys.specs()),
-            keys,
-            cache: Mutex::new(LruCache::unbounded()),
-        })
+        let runner = Runner::new(device.backend.clone(), keys.0.upload(&*device.backend)?);
+        Ok(Self { device: device.clone(), runner: Arc::new(runner) })
     }
 
     /// The parameters of its keys.
     pub fn parameters(&self) -> Parameters {
-        Parameters(self.keys.parameters().clone())
+        Parameters(self.runner.keys.parameters().clone())
     }
 
     pub(super) fn scheme(&self) -> &comte_ckks::Parameters {
-        self.keys.parameters()
+        self.runner.keys.parameters()
     }
 
-    /// Runs the operation that `op` makes, at a level. The operands are its first wires.
+    /// A result at `level` that will be computed when it is needed. Everything else about the call has been checked.
+    pub(super) fn defer(&self, expression: Expression, level: Level, outcome: Outcome) -> Result<Ciphertext> {
+        check_fits(self.scheme(), outcome.range, level)?;
+        let deferred = Deferred::new(self.runner.clone(), expression, level);
+        let may_wait = deferred.may_wait();
+        let result = self.result(Residues::deferred(deferred), level, outcome);
+        if may_wait {
+            self.device.backlog.push(&result);
+        } else {
+            result.compute()?;
+        }
+        Ok(result)
+    }
+
+    /// Runs the operation that `op` makes, at a level. The operand is its first wire.
     pub(super) fn apply(
         &self,
         shape: Shape,
-        operands: &[&Ciphertext],
+        operand: &Ciphertext,
         level: Level,
-        arguments: &[&[Complex]],
         outcome: Outcome,
         op: impl FnOnce(&mut Circuit) -> Op,
     ) -> Result<Ciphertext> {
-        self.check_keys(operands)?;
-        let levels: Vec<Level> = operands.iter().map(|operand| operand.level).chain([level]).collect();
-        let key = CircuitKey { shape, levels };
-        let cached = self.cache().get(&key).cloned();
-        let circuit = match cached {
-            Some(circuit) => circuit,
-            None => self.remember(key, self.prepare(operands, level, op)?),
-        };
-        self.run(&circuit, operands, arguments, outcome)
-    }
-
-    pub(super) fn prepare(
-        &self,
-        operands: &[&Ciphertext],
-        level: Level,
-        op: impl FnOnce(&mut Circuit) -> Op,
-    ) -> Result<Arc<PreparedCircuit>> {
-        let mut circuit = Circuit::default();
-        operands.iter().for_each(|operand| _ = circuit.push(Op::Input, operand.level));
-        let op = op(&mut circuit);
-        let output = circuit.push(op, level);
-        circuit.outputs.push(output);
-        let (parameters, backend) = (self.keys.parameters().clone(), self.device.backend.clone());
-        Ok(Arc::new(PreparedCircuit::new(&circuit, parameters, &self.specs, backend, &|_, _| ())?))
+        self.check_keys(&[operand])?;
+        let circuit = self.runner.circuit(shape, std::slice::from_ref(operand), level, |circuit| {
+            let op = op(circuit);
+            vec![circuit.push(op, level)]
+        })?;
+        self.run(&circuit, operand, outcome)
     }
 
     pub(super) fn run(
         &self,
-        circuit: &PreparedCircuit,
-        operands: &[&Ciphertext],
-        arguments: &[&[Complex]],
+        circuit: &Arc<PreparedCircuit>,
+        operand: &Ciphertext,
         outcome: Outcome,
     ) -> Result<Ciphertext> {
-        let (Outcome { length, range }, backend) = (outcome, &self.device.backend);
         let level = circuit.output_levels().next().expect("an operation has one result");
-        check_fits(self.scheme(), range, level)?;
-        let inputs = operands.iter().map(|operand| operand.buffer(backend)).collect::<Result<Vec<_>>>()?;
-        let device = circuit.run(&self.keys, &inputs, arguments)?.pop().map(|buffer| (backend.clone(), buffer));
-        let residues = Arc::new(Mutex::new(Residues { host: None, device }));
-        Ok(Ciphertext {
-            parameters: self.keys.parameters().clone(),
-            key_set: self.keys.key_set(),
+        check_fits(self.scheme(), outcome.range, level)?;
+        let buffer = self.runner.run(circuit, std::slice::from_ref(operand), Vec::new())?.swap_remove(0);
+        Ok(self.computed(buffer, level, outcome))
+    }
+
+    pub(super) fn computed(&self, buffer: Buffer, level: Level, outcome: Outcome) -> Ciphertext {
+        self.result(Residues::on_device(self.runner.backend.clone(), buffer), level, outcome)
+    }
+
+    fn result(&self, residues: Residues, level: Level, Outcome { length, range }: Outcome) -> Ciphertext {
+        Ciphertext {
+            parameters: self.runner.keys.parameters().clone(),
+            key_set: self.runner.keys.key_set(),
             level,
             length,
             range,
-            residues,
-        })
+            residues: Arc::new(residues.into()),
+        }
     }
 
     pub(super) fn check_keys(&self, operands: &[&Ciphertext]) -> Result<()> {
-        let ours = self.keys.parameters();
+        let ours = self.runner.keys.parameters();
         let matches = |operand: &&Ciphertext| {
-            operand.key_set == self.keys.key_set()
+            operand.key_set == self.runner.keys.key_set()
                 && (Arc::ptr_eq(&operand.parameters, ours) || operand.parameters == *ours)
         };
         if operands.iter().all(matches) { Ok(()) } else { Err(comte_ckks::Error::KeySet("an operand").into()) }
+    }
+
+    /// Whether there is a key of this kind for a level.
+    pub(super) fn has_key(&self, kind: KeyKind, level: Level) -> bool {
+        let window = self.scheme().window(level);
+        self.runner.specs.iter().any(|spec| spec.kind == kind && spec.gadget.window().covers(window))
     }
 
     /// An operand with `depth` levels to spend, bootstrapped if this is the last chance to.
@@ -173,29 +150,11 @@ impl Evaluator {
         }
         Ok(operand)
     }
-
-    fn cache(&self) -> MutexGuard<'_, LruCache<CircuitKey, Arc<PreparedCircuit>>> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn remember(&self, key: CircuitKey, circuit: Arc<PreparedCircuit>) -> Arc<PreparedCircuit> {
-        let mut cache = self.cache();
-        cache.put(key, circuit.clone());
-        while cache.iter().map(|(key, _)| key.room()).sum::<usize>() > CACHE_ROOM {
-            cache.pop_lru();
-        }
-        circuit
-    }
-}
-
-impl CircuitKey {
-    fn room(&self) -> usize {
-        if matches!(self.shape, Shape::Bootstrap(..)) { BOOTSTRAP_ROOM } else { 1 }
-    }
 }
 
 impl std::fmt::Debug for Evaluator {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Evaluator").field("device", &self.device).field("keys", &self.specs.len()).finish()
+        let keys = self.runner.specs.len();
+        formatter.debug_struct("Evaluator").field("device", &self.device).field("keys", &keys).finish()
     }
 }

@@ -1,16 +1,16 @@
 //! Products of a plain matrix and an encrypted vector.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use comte_ckks::circuit::{self, Op, Plain, PreparedCircuit, Split, Wire};
-use comte_ckks::keys::KeySpec;
 use comte_math::{Complex, Level};
 
 use super::evaluator::Outcome;
 use super::range::Range;
+use super::runner::Runner;
 use super::values::slots_for;
-use super::{Ciphertext, Evaluator, Values};
+use super::{Ciphertext, Evaluator, Values, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// The most slots of any ring.
@@ -22,10 +22,12 @@ pub struct Matrix {
     columns: usize,
     pub(crate) matrix: circuit::Matrix,
     encoded: Mutex<Vec<Encoded>>,
+    /// The range of the last vector that it multiplied, and that of the product.
+    last_ranges: Mutex<Option<(Range, Range)>>,
 }
 
 struct Encoded {
-    evaluator: Weak<Vec<KeySpec>>,
+    evaluator: Weak<Runner>,
     level: Level,
     circuit: Arc<PreparedCircuit>,
 }
@@ -72,7 +74,13 @@ impl Matrix {
         let split = Split::cheapest(&diagonals.keys().copied().collect::<Vec<_>>(), MOST_SLOTS, 3.0);
         let diagonals =
             diagonals.into_iter().filter_map(|(rotation, values)| Some((rotation, Plain::vector(values)?))).collect();
-        Ok(Self { rows, columns, matrix: circuit::Matrix { diagonals, split }, encoded: Mutex::default() })
+        Ok(Self {
+            rows,
+            columns,
+            matrix: circuit::Matrix { diagonals, split },
+            encoded: Mutex::default(),
+            last_ranges: Mutex::default(),
+        })
     }
 
     /// Its rows and columns.
@@ -86,11 +94,16 @@ impl Matrix {
 
     /// The range of its product with any vector in `range`.
     fn range(&self, range: Range) -> Range {
+        if let Some((_, product)) = lock(&self.last_ranges).filter(|last| last.0 == range) {
+            return product;
+        }
         let mut rows = vec![Range::default(); self.rows];
         for values in self.matrix.diagonals.iter().filter_map(|diagonal| diagonal.1.values()) {
             rows.iter_mut().zip(values.iter().cycle()).for_each(|(row, &value)| *row = *row + range * Range::of(value));
         }
-        rows.into_iter().reduce(Range::union).unwrap_or_default()
+        let product = rows.into_iter().reduce(Range::union).unwrap_or_default();
+        *lock(&self.last_ranges) = Some((range, product));
+        product
     }
 }
 
@@ -116,19 +129,20 @@ impl Evaluator {
         slots_for(matrix.rows, self.scheme().slots().count())?;
         let a = self.with_depth(a, 1)?;
         let circuit = {
-            let mut encoded = matrix.encoded.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut encoded = lock(&matrix.encoded);
             encoded.retain(|entry| entry.evaluator.strong_count() > 0);
-            let evaluator = Arc::downgrade(&self.specs);
+            let evaluator = Arc::downgrade(&self.runner);
             match encoded.iter().find(|entry| entry.evaluator.ptr_eq(&evaluator) && entry.level == a.level) {
                 Some(entry) => entry.circuit.clone(),
                 None => {
-                    let op = |_: &mut _| Op::Linear { terms: vec![(Wire(0), matrix.matrix.clone())], offset: None };
-                    let circuit = self.prepare(&[&a], a.level, op)?;
+                    let op = Op::Linear { terms: vec![(Wire(0), matrix.matrix.clone())], offset: None };
+                    let circuit =
+                        self.runner.prepare(std::slice::from_ref(&a), |circuit| vec![circuit.push(op, a.level)])?;
                     encoded.push(Encoded { evaluator, level: a.level, circuit: circuit.clone() });
                     circuit
                 }
             }
         };
-        self.run(&circuit, &[&a], &[], Outcome { length: matrix.rows, range: matrix.range(a.range) })
+        self.run(&circuit, &a, Outcome { length: matrix.rows, range: matrix.range(a.range) })
     }
 }

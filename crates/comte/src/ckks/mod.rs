@@ -24,23 +24,33 @@
 //! ```
 
 mod arithmetic;
+mod batch;
 mod bootstrap;
 mod cheddar;
 mod ciphertext;
+mod deferred;
 mod evaluator;
+mod fused;
 mod keys;
 mod matrix;
 mod parameters;
 mod polynomial;
 pub(crate) mod range;
 mod rotation;
+mod runner;
 mod values;
 
 pub use ciphertext::Ciphertext;
 pub use comte_math::Complex;
+pub(crate) use deferred::Backlog;
 pub use evaluator::Evaluator;
 pub use keys::{EvaluationKeys, KeyRequest, PublicKey, SecretKey};
 pub use matrix::Matrix;
 pub use parameters::{Parameters, ParametersBuilder};
 pub use polynomial::Polynomial;
 pub use values::Values;
+
+/// Locks a mutex whose contents stay valid if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

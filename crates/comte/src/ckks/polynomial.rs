@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use comte_ckks::circuit::{Circuit, MAX_DEGREE, Op, Plain, Wire};
 use comte_math::chebyshev;
 
-use super::evaluator::{Outcome, Shape};
+use super::evaluator::Outcome;
 use super::range::{Interval, Range};
+use super::runner::Shape;
 use super::{Ciphertext, Evaluator};
 use crate::{Error, ErrorKind, Result};
 
@@ -115,6 +116,6 @@ impl Evaluator {
         let numbers = [&interval.low, &interval.high].into_iter().chain(&polynomial.coefficients);
         let shape = Shape::Polynomial(numbers.map(|number| number.to_bits()).collect());
         let outcome = Outcome { length: a.length, range: polynomial.range(over) };
-        self.apply(shape, &[&a], a.level - usize::from(!polynomial.maps_for_free()), &[], outcome, op)
+        self.apply(shape, &a, a.level - usize::from(!polynomial.maps_for_free()), outcome, op)
     }
 }

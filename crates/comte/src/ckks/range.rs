@@ -14,6 +14,8 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+
     /// Checks a caller's range.
     pub fn declared(range: RangeInclusive<f64>) -> Result<Self> {
         let (low, high) = range.into_inner();
@@ -25,10 +27,16 @@ impl Interval {
 
     /// The smallest interval around some values. A NaN, which only overflow makes, gives the whole line.
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
-        values.into_iter().fold(Self { low: f64::INFINITY, high: f64::NEG_INFINITY }, |known, value| {
-            let (low, high) = if value.is_nan() { (f64::NEG_INFINITY, f64::INFINITY) } else { (value, value) };
-            Self { low: known.low.min(low), high: known.high.max(high) }
-        })
+        values.into_iter().fold(Self::EMPTY, Self::including)
+    }
+
+    fn including(self, value: f64) -> Self {
+        if value.is_nan() {
+            return Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
+        }
+        // Plain comparisons are quicker than `min` and `max`, which look for NaN again.
+        let low = if value < self.low { value } else { self.low };
+        Self { low, high: if value > self.high { value } else { self.high } }
     }
 
     pub fn contains(self, value: f64) -> bool {
@@ -81,8 +89,10 @@ pub(crate) struct Range {
 impl Range {
     /// The smallest rectangle around some values.
     pub fn around(values: &[Complex]) -> Self {
-        let part = |part: fn(&Complex) -> f64| Interval::around(values.iter().map(part));
-        Self { real: part(|value| value.re), imaginary: part(|value| value.im) }
+        values.iter().fold(Self { real: Interval::EMPTY, imaginary: Interval::EMPTY }, |known, value| Self {
+            real: known.real.including(value.re),
+            imaginary: known.imaginary.including(value.im),
+        })
     }
 
     pub fn of(value: impl Into<Complex>) -> Self {

@@ -3,15 +3,38 @@
 use std::collections::VecDeque;
 
 use comte_ckks::circuit::{Op, Wire};
-use comte_ckks::keys::KeyKind;
-use comte_math::Galois;
+use comte_ckks::keys::{Gadget, KeyKind, KeySpec};
+use comte_math::chain::Window;
 
-use super::evaluator::{Outcome, Shape};
+use super::deferred::Expression;
+use super::evaluator::Outcome;
+use super::runner::Shape;
 use super::{Ciphertext, Evaluator};
 use crate::{Error, ErrorKind, Result};
 
 /// The most rotations that one is composed of. Keys for the powers of two reach every step within this.
 const LONGEST_ROUTE: usize = 16;
+
+/// The steps and the gadget of each key for a rotation.
+pub(super) struct RotationKeys(Vec<(i64, Gadget)>);
+
+impl RotationKeys {
+    pub fn new(parameters: &comte_ckks::Parameters, specs: &[KeySpec]) -> Self {
+        let log_degree = parameters.log_degree();
+        let automorphisms = specs.iter().filter(|spec| matches!(spec.kind, KeyKind::Automorphism(_)));
+        let key = |spec: &KeySpec| Some((spec.kind.galois(log_degree)?.steps(log_degree)?, spec.gadget.clone()));
+        Self(automorphisms.filter_map(key).collect())
+    }
+
+    /// Those that serve a window, with their gadgets cut down to it.
+    pub fn at(&self, window: Window) -> impl Iterator<Item = (i64, Gadget)> {
+        self.serving(window).map(move |(steps, gadget)| (*steps, gadget.restrict(window)))
+    }
+
+    fn serving(&self, window: Window) -> impl Iterator<Item = &(i64, Gadget)> {
+        self.0.iter().filter(move |key| key.1.window().covers(window))
+    }
+}
 
 impl Evaluator {
     /// Moves value `j + steps` to place `j`, cyclically: a positive step moves values to the left.
@@ -31,33 +54,21 @@ impl Evaluator {
             )
         })?;
         let outcome = Outcome { length: a.length, range: a.range };
-        route.into_iter().try_fold(a.clone(), |a, steps| {
-            self.apply(Shape::Rotate(steps), &[&a], a.level, &[], outcome, |_| Op::Rotate {
-                input: Wire(0),
-                steps: vec![steps],
-            })
-        })
+        let rotate = |operand, steps| self.defer(Expression::Rotation { operand, steps }, a.level, outcome);
+        route.into_iter().try_fold(a.clone(), rotate)
     }
 
     /// The complex conjugate of each value.
     pub fn conjugate(&self, a: &Ciphertext) -> Result<Ciphertext> {
         let outcome = Outcome { length: a.length, range: a.range.conjugated() };
-        self.apply(Shape::Conjugate, &[a], a.level, &[], outcome, |_| Op::Conjugate { input: Wire(0) })
+        self.apply(Shape::Conjugate, a, a.level, outcome, |_| Op::Conjugate { input: Wire(0) })
     }
 
-    /// The fewest keyed steps that add up to `steps`, modulo the length.
+    /// The fewest keyed steps that add up to `steps`, modulo the length, which is a power of two.
     fn route(&self, a: &Ciphertext, steps: i64) -> Option<Vec<i64>> {
-        let (log_degree, window) = (self.scheme().log_degree(), self.scheme().window(a.level));
-        let usable = self
-            .specs
-            .iter()
-            .filter(|spec| matches!(spec.kind, KeyKind::Automorphism(_)) && spec.gadget.window().covers(window));
-        let keyed: Vec<i64> = usable
-            .filter_map(|spec| spec.kind.galois(log_degree))
-            .filter_map(|galois| Galois::steps(galois, log_degree))
-            .collect();
-        let place = |steps: i64| steps.rem_euclid(a.length as i64) as usize;
-        if let Some(&direct) = keyed.iter().find(|&&key| place(key) == place(steps) && place(steps) != 0) {
+        let keyed = || self.runner.rotations.serving(self.scheme().window(a.level)).map(|key| key.0);
+        let place = |steps: i64| steps as usize & (a.length - 1);
+        if let Some(direct) = keyed().find(|&key| place(key) == place(steps) && place(steps) != 0) {
             return Some(vec![direct]);
         }
         let mut seen = vec![false; a.length];
@@ -66,7 +77,7 @@ impl Evaluator {
             if place(total) == place(steps) {
                 return Some(route);
             }
-            for &key in keyed.iter().filter(|_| route.len() < LONGEST_ROUTE) {
+            for key in keyed().filter(|_| route.len() < LONGEST_ROUTE) {
                 if !std::mem::replace(&mut seen[place(total + key)], true) {
                     queue.push_back((total + key, [&route[..], &[key]].concat()));
                 }

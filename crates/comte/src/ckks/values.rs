@@ -66,8 +66,8 @@ impl Values {
 
     /// The values over a power of two of slots. The padding repeats them, so it stays within their range.
     pub(crate) fn padded(&self, most: usize) -> Result<Vec<Complex>> {
-        let slots = 0..slots_for(self.0.len(), most)?.count();
-        Ok(slots.map(|slot| self.0[slot % self.0.len()]).collect())
+        let padding = slots_for(self.0.len(), most)?.count() - self.0.len();
+        Ok([&self.0[..], &self.0[..padding]].concat())
     }
 }
 

@@ -201,6 +201,19 @@ fn matrices_of_any_shape_multiply_at_the_highest_and_the_lowest_level() {
 }
 
 #[test]
+fn several_bootstraps_give_what_each_gives_alone() {
+    let f = Fixture::bootstrapping();
+    let mut inputs: Vec<Ciphertext> = (0..6).map(|j| f.encrypt(&[f64::from(j) / 8.0, 0.5], 1.0)).collect();
+    inputs.insert(5, f.encrypt(&[3.0, -2.0, 1.0], 4.0));
+    let together = f.server.bootstrap_many(&inputs).unwrap();
+    assert_eq!(together.len(), inputs.len());
+    for (input, result) in inputs.iter().zip(together) {
+        f.assert_close(Ok(result), &f.secret.decrypt(&f.server.bootstrap(input).unwrap()).unwrap(), 0.0);
+    }
+    assert!(f.server.bootstrap_many(&[]).unwrap().is_empty());
+}
+
+#[test]
 fn key_sets_do_not_mix() {
     let f = Fixture::new(1, KeyRequest::new());
     let other = Fixture::with(f.secret.parameters(), KeyRequest::new(), 2);

@@ -1,6 +1,7 @@
 //! The public interface, as a user calls it.
 
 mod cheddar;
+mod deferred;
 mod eager;
 mod files;
 mod flooding;
