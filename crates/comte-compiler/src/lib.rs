@@ -45,5 +45,6 @@ mod testing;
 pub use compile::{compile, compile_watched};
 pub use options::{InputFrom, Normalisation, Options, Relu};
 pub use program::{
-    Answer, ClientSpec, GapWidth, InputSpec, Label, Operation, OutputSpec, Program, Report, Source, StoredSteps, overflow,
+    Answer, ClientSpec, GapWidth, InputSpec, Label, Operation, OutputSpec, Program, Report, Source, StoredSteps,
+    overflow,
 };

@@ -113,7 +113,10 @@ impl ClientSteps {
             return Err(invalid!("the model has steps on the client; normalise its input there, or beforehand").into());
         }
         if !(options.carried.is_empty() && options.inputs_from.is_empty()) {
-            return Err(invalid!("the model has steps on the client, which read all its inputs; none can take an output").into());
+            return Err(invalid!(
+                "the model has steps on the client, which read all its inputs; none can take an output"
+            )
+            .into());
         }
         if options.domains.iter().any(|(_, domain)| domain.bounds.is_some() || domain.step.is_some()) {
             return Err(invalid!(

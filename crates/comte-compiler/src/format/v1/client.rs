@@ -22,7 +22,8 @@ const FIRST_RELEASE_SPARE_CIPHERTEXTS: usize = 64;
 impl wire::Client {
     /// The description of a client part, unless it would be large or the first release could not use it.
     pub fn of(spec: &ClientSpec) -> Option<Self> {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } =
+            spec;
         if client_steps.is_some()
             || !alarms.is_empty()
             || *links != Linkage::default()

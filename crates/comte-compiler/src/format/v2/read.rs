@@ -14,7 +14,8 @@ use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
-    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, Linkage, OutputSpec, Program, Report, Reusable, Source, StoredSteps, Subject,
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, Linkage, OutputSpec, Program, Report, Reusable, Source,
+    StoredSteps, Subject,
 };
 use crate::scaling::Scaling;
 use crate::stage::{Alarms, Counted, Kind, LayoutId, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};

@@ -8,7 +8,8 @@ use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
-    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, Reusable, Source, StoredSteps, Subject,
+    Alarm, ClientSpec, Encoding, GapWidth, InputSpec, OutputSpec, Program, Report, Reusable, Source, StoredSteps,
+    Subject,
 };
 use crate::scaling::Scaling;
 use crate::stage::{Alarms, Counted, Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
@@ -74,7 +75,8 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn client(&mut self, spec: &'a ClientSpec) -> wire::Client {
-        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } = spec;
+        let ClientSpec { parameters, keys, inputs, outputs, columns, client_steps, arguments, results, alarms, links } =
+            spec;
         wire::Client {
             parameters: parameters.clone(),
             keys: keys.clone(),

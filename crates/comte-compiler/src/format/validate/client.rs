@@ -15,8 +15,18 @@ use crate::scaling::Scaling;
 impl ClientSpec {
     /// Checks all but its parameters, which `parameters` were made from, its keys and its plain steps.
     pub fn validate(&self, parameters: &Parameters, limits: &Limits) -> Result<()> {
-        let Self { parameters: _, keys: _, inputs, outputs, columns: _, client_steps: _, arguments, results, alarms, links: _ } =
-            self;
+        let Self {
+            parameters: _,
+            keys: _,
+            inputs,
+            outputs,
+            columns: _,
+            client_steps: _,
+            arguments,
+            results,
+            alarms,
+            links: _,
+        } = self;
         // A ciphertext travels whole, however short its period is. This limit also bounds the time of the checks.
         let ciphertexts = arguments.iter().chain(results).map(|tensor| tensor.layout.ciphertexts).chain([alarms.len()]);
         limits.check(Limit::Slots, ciphertexts.map(|count| count.saturating_mul(parameters.slots().count())))?;
