@@ -148,7 +148,8 @@ mod tests {
         let cost = Cost::of(&plan, all);
         assert_eq!((cost.transforms, cost.products, cost.launches), (6 * 59, 8 * 59, 5));
         assert_eq!(cost.conversion_products, 3 * 12 * 47 + 11 * 48 + 2 * 12 * 47);
-        assert_eq!(limbs_moved(cost), 2 * 47 + (47 + 189) + (4 + 8 + 2) * 59 + 2 * 59 + 7 * 47);
+        // Only the 12 auxiliary limbs of the two key products are written and read again.
+        assert_eq!(limbs_moved(cost), 2 * 47 + (47 + 189) + (4 + 8) * 59 + 4 * 12 + 7 * 47);
         for passes in [
             Passes { sequential_fusion: false, ..all },
             Passes { parallel_fusion: false, ..all },

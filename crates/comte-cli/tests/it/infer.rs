@@ -85,16 +85,16 @@ fn bad_files_are_refused_with_the_cause_and_leave_nothing() {
     folder.write("short.npy", &folder.read("images.npy")[..500]);
     folder.write("narrow.csv", "1,2,3\n");
     folder.write("nan.csv", "1,".repeat(63) + "NaN\n");
-    let mut floor = folder.read("digits.onnx");
-    while let Some(at) = floor.windows(4).position(|word| word == b"Relu") {
-        floor[at..at + 4].copy_from_slice(b"Ceil");
+    let mut looping = folder.read("digits.onnx");
+    while let Some(at) = looping.windows(4).position(|word| word == b"Relu") {
+        looping[at..at + 4].copy_from_slice(b"Loop");
     }
-    folder.write("ceil.onnx", floor);
+    folder.write("loop.onnx", looping);
     let cases: [(&str, &[&str]); 8] = [
         ("none.onnx images.npy", &["none.onnx", "check the path"]),
         ("short.onnx images.npy", &["short.onnx", "cut short"]),
         ("images.npy digits.onnx", &["images.npy", "not an ONNX model"]),
-        ("ceil.onnx images.npy", &["Ceil \"relu1\"", "Ceil \"relu2\""]),
+        ("loop.onnx images.npy", &["Loop \"relu1\"", "Loop \"relu2\""]),
         ("digits.onnx none.npy", &["none.npy", "check the path"]),
         ("digits.onnx short.npy", &["short.npy", "1280 bytes"]),
         ("digits.onnx narrow.csv", &["narrow.csv", "3 columns", "64 values"]),
