@@ -212,6 +212,11 @@ struct Placed {
 }
 
 impl Placement {
+    /// How many carried inputs are bootstrapped as they arrive.
+    pub fn refreshed_inputs(&self) -> usize {
+        self.ends.refreshed.len()
+    }
+
     /// The scheduled steps, and for each the lowered step whose value it has.
     pub fn apply(&self, packed: &Packed, parameters: &Parameters) -> (Scheduled, Vec<LoweredId>) {
         let (placed, first) = self.insert(packed);

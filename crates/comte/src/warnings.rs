@@ -17,6 +17,7 @@ thread_local! {
 /// | --- | --- |
 /// | compiling | the error would swamp the results |
 /// | encrypting, simulating | a value is off the grid that a comparison expects |
+/// | running | an input is the result of another program than the one that was declared |
 /// | decrypting, simulating | comparisons fell in their gaps, and may have moved a result beyond its stated error |
 ///
 /// ```

@@ -20,7 +20,7 @@ pub struct Args {
     /// Write master.keys in place of eval.keys. They serve every model that is compiled under the same parameters
     #[arg(long)]
     master: bool,
-    /// Keep the secret key that is there, and write only the server's keys for this model
+    /// Keep the secret key that is there, and add the server's keys for this model. No file is replaced
     #[arg(long, conflicts_with = "force")]
     keep_secret: bool,
     /// Replace a secret key that is there. Whatever it encrypts can then never be decrypted
@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
         "the model was compiled without room for master keys; leave --master out, or compile it with --master-keys"
     );
     if args.keep_secret {
-        return folder.add(&client(&spec, &folder.secret)?, kind, &folder.path(kind));
+        return folder.add(&client(&spec, &folder.secret)?, kind).map(drop);
     }
     ensure!(
         args.force || folder.secret.symlink_metadata().is_err(),
@@ -113,30 +113,19 @@ impl KeyFolder {
         self.generate(spec, ServerKeys::smaller(spec), false)
     }
 
-    /// The first file here whose keys serve a model.
-    pub fn find_server_keys(&self, spec: &ClientSpec) -> Result<Option<PathBuf>> {
-        for path in self.server_files() {
-            match spec.check_key_file(&path, None) {
-                Err(error) if error.kind() == ErrorKind::Keys => {}
-                checked => return Ok(checked.map(|()| Some(path))?),
-            }
-        }
-        Ok(None)
+    /// The files here whose keys serve a model, master keys first.
+    pub fn files_for(&self, spec: &ClientSpec) -> Result<Vec<PathBuf>> {
+        let serving = self.server_files().into_iter().filter_map(|path| match spec.check_key_file(&path, None) {
+            Err(error) if error.kind() == ErrorKind::Keys => None,
+            checked => Some(checked.map(|()| path)),
+        });
+        Ok(serving.collect::<comte::Result<_>>()?)
     }
 
-    /// The same, and if there is none the smaller kind is made. No file is replaced, since a server may hold its keys
-    /// for another model, with data under them.
-    pub fn server_keys(&self, client: &Client) -> Result<PathBuf> {
-        if let Some(path) = self.find_server_keys(client.spec())? {
-            return Ok(path);
-        }
+    /// Makes the smaller kind of keys for a server, and returns their file.
+    pub fn add_smaller(&self, client: &Client) -> Result<PathBuf> {
         let has_master = self.path(ServerKeys::Master).exists();
-        let kind = if has_master { ServerKeys::Evaluation } else { ServerKeys::smaller(client.spec()) };
-        let mut path = self.path(kind);
-        if path.exists() {
-            path = self.further_file(self.further_files().count());
-        }
-        self.add(client, kind, &path).map(|()| path)
+        self.add(client, if has_master { ServerKeys::Evaluation } else { ServerKeys::smaller(client.spec()) })
     }
 
     fn path(&self, kind: ServerKeys) -> PathBuf {
@@ -158,10 +147,21 @@ impl KeyFolder {
         first.chain(self.further_files()).collect()
     }
 
-    fn add(&self, client: &Client, kind: ServerKeys, path: &Path) -> Result<()> {
-        server_file(client, kind, path)?.commit()?;
-        show::note(format!("wrote to {}: {}", self.folder.display(), kind.describe(client.spec(), path)));
-        Ok(())
+    /// No file is replaced, since a server may hold data under its keys.
+    fn add(&self, client: &Client, kind: ServerKeys) -> Result<PathBuf> {
+        let mut path = self.path(kind);
+        if path.exists() {
+            ensure!(
+                kind == ServerKeys::Evaluation,
+                "{} exists, and serves every model under its parameters; use it. If you remove it, data that a server \
+                 stores under it can no longer be named",
+                path.display()
+            );
+            path = self.further_file(self.further_files().count());
+        }
+        server_file(client, kind, &path)?.commit()?;
+        show::note(format!("wrote to {}: {}", self.folder.display(), kind.describe(client.spec(), &path)));
+        Ok(path)
     }
 
     fn generate(&self, spec: &ClientSpec, kind: ServerKeys, force: bool) -> Result<Client> {

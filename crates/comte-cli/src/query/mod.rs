@@ -78,16 +78,35 @@ impl Args {
     }
 
     /// The client, and the file of its keys for the server.
-    fn open_keys(&self, spec: &ClientSpec) -> Result<(Client, PathBuf)> {
+    fn open_keys(&self, remote: &Remote) -> Result<(Client, PathBuf)> {
+        let spec = remote.client_spec();
         let folder = KeyFolder::new(&self.keys);
         ensure!(
-            !self.data.needs_earlier_keys() || folder.find_server_keys(spec)?.is_some(),
+            !self.data.needs_earlier_keys() || !folder.files_for(spec)?.is_empty(),
             "{} holds no keys for this model, and stored data belongs to its keys; give the folder that it was stored with",
             self.keys.display()
         );
         let client = folder.open_or_generate(spec)?;
-        folder.server_keys(&client).map(|key_file| (client, key_file))
+        let key_file = match &folder.files_for(spec)?[..] {
+            [] => folder.add_smaller(&client)?,
+            [only] => only.clone(),
+            several => file_with_data(remote, several)?.unwrap_or(&several[0]).clone(),
+        };
+        Ok((client, key_file))
     }
+}
+
+/// The last of these key files under which the server stores data. Master keys come first, and may have been added
+/// for another model after that data was stored.
+fn file_with_data<'a>(remote: &Remote, key_files: &'a [PathBuf]) -> Result<Option<&'a PathBuf>> {
+    for key_file in key_files.iter().rev() {
+        let (keys, _) = remote.client_spec().identify_key_file(key_file)?;
+        // A server of the first release stores no data, and has no such route.
+        if remote.list_data(&keys).is_ok_and(|names| !names.is_empty()) {
+            return Ok(Some(key_file));
+        }
+    }
+    Ok(None)
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -96,7 +115,7 @@ pub fn run(args: &Args) -> Result<()> {
     let spec = remote.client_spec().clone();
     files::warn_if_insecure(&spec.parameters());
     let samples = args.read_samples(&spec)?;
-    let (client, key_file) = args.open_keys(&spec)?;
+    let (client, key_file) = args.open_keys(&remote)?;
     if let Some(sample) = samples.first() {
         // Keys of another secret would be found out only after their upload.
         spec.check_key_file(&key_file, Some(&args.only.encrypt(&client, sample)?))?;

@@ -61,7 +61,7 @@ impl<'a> Declared<'a> {
     }
 
     fn take(&mut self, from: &'a InputFrom) -> Result<()> {
-        let InputFrom { input: name, output, spec, model, parameters } = from;
+        let InputFrom { input: name, output, spec, parameters, .. } = from;
         if self.options.parameters.as_ref() != Some(parameters) {
             return Err(Error::Infeasible(format!(
                 "input {name:?} comes from a program with other parameters, and so with other keys; compile all the \
@@ -76,14 +76,14 @@ impl<'a> Declared<'a> {
             invalid!("output {output:?} can only be decrypted; compile its program with spare levels, even if with 0")
         })?;
         let Encoding { shape, layout, scaling, level, grid, .. } = encoding.clone();
-        let input = self.link(name, output, Some(*model), &shape)?;
+        let input = self.link(name, output, Some(from), &shape)?;
         self.links.given.push(Given { input, layout, scaling, level });
         self.arrivals.push(Arrival { input, from, range, grid });
         Ok(())
     }
 
     /// Notes that an input takes an output of this shape, and returns the input's index.
-    fn link(&mut self, name: &str, output: &str, model: Option<[u8; 16]>, shape: &[usize]) -> Result<usize> {
+    fn link(&mut self, name: &str, output: &str, from: Option<&InputFrom>, shape: &[usize]) -> Result<usize> {
         let input = position("input", name, self.graph.inputs().iter().map(|input| &input.name))?;
         if self.sources.iter().any(|source| source.input == input) {
             return Err(invalid!("input {name:?} is to take two outputs; give it one"));
@@ -99,7 +99,8 @@ impl<'a> Declared<'a> {
                 "output {output:?} has the shape {shape:?}, and input {name:?} the shape {own:?}; give them the same"
             ));
         }
-        self.sources.push(Source { input, output: output.into(), model });
+        let [_, levels] = from.map(|from| from.spec.ciphertext_levels()).unwrap_or_default();
+        self.sources.push(Source { input, output: output.into(), model: from.map(|from| from.model), levels });
         Ok(input)
     }
 

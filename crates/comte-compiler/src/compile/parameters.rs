@@ -68,6 +68,11 @@ impl Candidate {
         (scheduled, origins)
     }
 
+    /// Whether a value is carried without a bootstrap.
+    pub fn has_a_total(&self) -> bool {
+        self.placement.refreshed_inputs() < self.packed.links.carried.len()
+    }
+
     fn seconds(&self) -> f64 {
         self.placement.seconds
     }

@@ -40,7 +40,7 @@ const PEAK_ALLOWANCE: f64 = 1.5;
 const NOTABLE: f64 = 0.5;
 
 /// A value that is carried without a bootstrap is a total, which gathers the rounding of every run. Where a scale allows,
-/// it stays within the target for this many.
+/// it stays within the target for this many, even if each adds the same ciphertext and so the same noise.
 const ACCUMULATED_RUNS: f64 = 1000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,12 +102,14 @@ pub(super) struct Decided {
     pub parameters: Arc<Parameters>,
     pub scheduled: Scheduled,
     pub origins: Vec<LoweredId>,
+    /// Whether a value is carried without a bootstrap.
+    has_a_total: bool,
 }
 
 impl Decided {
     fn new(candidate: &Candidate) -> Self {
         let (scheduled, origins) = candidate.schedule();
-        Self { parameters: candidate.parameters.clone(), scheduled, origins }
+        Self { parameters: candidate.parameters.clone(), scheduled, origins, has_a_total: candidate.has_a_total() }
     }
 
     /// Whether a result that left its range might wrap around its modulus before decryption sees the overflow.
@@ -164,8 +166,8 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
             trial.disturbance(lowering, &baseline, decided.noisy(&noise)).max(instability * budget)
         });
         let mut parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");
-        if !lowering.lowered.links.carried.is_empty() && decided.parameters.recipe().is_none() {
-            parts[Source::Rounding as usize] *= ACCUMULATED_RUNS.sqrt();
+        if decided.has_a_total {
+            parts[Source::Rounding as usize] *= ACCUMULATED_RUNS;
         }
         let is_promising = together(parts) <= allowance * budget;
         let ratio_bits = decided.parameters.recipe().map_or(setting.ratio_bits, |recipe| recipe.ratio_bits);

@@ -1,5 +1,6 @@
 //! Which of a program's inputs come from earlier runs, and which of its outputs later ones can take.
 
+use comte_ckks::Level;
 use comte_graph::{Array, Figure, Interval};
 
 use super::{ClientSpec, Encoding, Label};
@@ -23,6 +24,8 @@ pub struct Source {
     pub output: String,
     /// The name of that output's program, or `None` if it is carried.
     pub model: Option<[u8; 16]>,
+    /// The level of each ciphertext of that program's results, which arrive together. Empty if it is carried.
+    pub levels: Vec<Level>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -40,7 +40,7 @@ pub async fn upload(call: Call, body: Body) -> Answer<StatusCode> {
 pub async fn delete(call: Call) -> Answer<StatusCode> {
     let set = call.key_set().map_err(|_| Refusal::unknown_keys())?;
     blocking(move || {
-        let removed = set.remove();
+        let removed = call.service.store.remove(&set);
         call.service.pool.forget(&set, None);
         if removed.map_err(Refusal::internal)? { Ok(StatusCode::NO_CONTENT) } else { Err(Refusal::unknown_keys()) }
     })

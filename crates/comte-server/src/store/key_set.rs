@@ -70,7 +70,7 @@ impl KeySet {
     }
 
     /// Removes the data and then the keys, and says whether there was either.
-    pub fn remove(&self) -> io::Result<bool> {
+    pub(super) fn remove(&self) -> io::Result<bool> {
         Ok(was_there(fs::remove_dir_all(self.data_folder()))? | was_there(fs::remove_file(self.key_file()))?)
     }
 

@@ -36,6 +36,8 @@ pub struct Store {
 pub struct Draft {
     file: NamedTempFile,
     target: PathBuf,
+    /// Of its key set, which may be deleted while it is written.
+    key_file: PathBuf,
     room: Reservation,
 }
 
@@ -93,7 +95,16 @@ impl Store {
         lock(&self.ledger).reserve(&set.owner, set.client.quota, bytes)?;
         let room = Reservation { store: self.clone(), owner: set.owner.clone(), quota: set.client.quota, bytes };
         let file = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.folder);
-        Ok(Draft { file: file.map_err(Refusal::cannot_store)?, target, room })
+        Ok(Draft { file: file.map_err(Refusal::cannot_store)?, target, key_file: set.key_file(), room })
+    }
+
+    /// Removes a key set with its data, and says whether there was either.
+    pub fn remove(&self, set: &KeySet) -> io::Result<bool> {
+        // Freeing a large file takes a while, and an open one is freed only when it is closed, outside the lock.
+        let _keys = cfg!(unix).then(|| File::open(set.key_file()));
+        // Drafts are committed under this lock, so none can add data to a set that is going.
+        let _ledger = lock(&self.ledger);
+        set.remove()
     }
 }
 
@@ -109,9 +120,9 @@ impl Draft {
 
     /// Gives it its name. Once this has returned, the file survives a crash.
     pub fn commit(self) -> Answer<()> {
-        let Self { file, target, mut room } = self;
+        let Self { file, target, key_file, mut room } = self;
         let folder = target.parent().unwrap_or(&room.owner);
-        file.as_file().sync_all().and_then(|()| create_folder(folder)).map_err(Refusal::cannot_store)?;
+        file.as_file().sync_all().map_err(Refusal::cannot_store)?;
         // Freeing a large file takes a while, and an open one is freed only when it is closed, outside the lock.
         let _replaced = cfg!(unix).then(|| File::open(&target));
         let mut ledger = lock(&room.store.ledger);
@@ -119,6 +130,10 @@ impl Draft {
         let added = length_of(file.path()).saturating_sub(length_of(&target));
         ledger.release(&room.owner, std::mem::take(&mut room.bytes));
         ledger.check(&room.owner, room.quota, added)?;
+        if target != key_file && !key_file.exists() {
+            return Err(Refusal::unknown_keys());
+        }
+        create_folder(folder).map_err(Refusal::cannot_store)?;
         file.persist(&target).map_err(Refusal::cannot_store)?;
         ledger.add(&room.owner, added);
         drop(ledger);

@@ -20,6 +20,9 @@ use crate::{ClientSpec, Encrypted, Error, ErrorKind, Result};
 /// What a description may grow by when another encoder writes it.
 const SLACK_BYTES: u64 = 4096;
 
+/// What is allowed for each label of another program's results, whose names are not known.
+const LABEL_BYTES: u64 = 1024;
+
 /// The name under which a server keeps a set of evaluation keys: the checksum that ends their file.
 ///
 /// Nobody can guess it without the keys, nor give it to other keys. Whoever knows it can have the server use or delete
@@ -90,11 +93,14 @@ impl ClientSpec {
         let bytes = |preamble: Preamble| preamble.header.file_bytes() + SLACK_BYTES;
         let [inputs, results] = self.inner.ciphertext_levels();
         let results = bytes(sample(results, self.result_labels()));
-        // Each input may come in a file of its own, and one that is carried comes with the results that hold it.
+        // Each input may come in a file of its own, and one that takes an output comes with all the results of that run.
         let further_files =
             self.inner.inputs.len().saturating_sub(1) as u64 * bytes(sample(Vec::new(), Arc::default()));
         let carried = if self.result_labels().is_empty() { 0 } else { results };
-        let inputs = bytes(sample(inputs, self.input_labels().into())) + further_files + carried;
+        let given = self.inner.sources().iter().filter(|source| source.model.is_some()).map(|source| {
+            bytes(sample(source.levels.clone(), Arc::default())) + source.levels.len() as u64 * LABEL_BYTES
+        });
+        let inputs = bytes(sample(inputs, self.input_labels().into())) + further_files + carried + given.sum::<u64>();
         let master_keys = self.master_key_specs().unwrap_or_default();
         let keys = bytes(self.key_list(&self.inner.keys).preamble()).max(bytes(self.key_list(&master_keys).preamble()));
         MessageBytes { keys, inputs, results }
@@ -114,9 +120,9 @@ impl ClientSpec {
         Ok(KeyId::of(&reader))
     }
 
-    /// Not part of the public interface: the id and the length of these keys' file, if they are the program's.
-    #[doc(hidden)]
-    pub fn identify_keys(&self, keys: &EvaluationKeys) -> Result<(KeyId, u64)> {
+    /// The id and the length of these keys' file, if they are the program's.
+    #[cfg(feature = "remote")]
+    pub(crate) fn identify_keys(&self, keys: &EvaluationKeys) -> Result<(KeyId, u64)> {
         self.check_keys(&keys.0.parameters, &keys.specs())?;
         keys.identify()
     }

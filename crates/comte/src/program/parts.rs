@@ -184,7 +184,7 @@ impl ClientSpec {
     }
 
     /// The inputs that are declared to take an output. A program that none of them names, such as a retrained one, may
-    /// stand in for the one whose output it resembles.
+    /// stand in for the one whose output it resembles, with a warning.
     fn takers(&self, part: &Part, label: &Label) -> Result<Vec<usize>> {
         let origin = |source: &Source| source.model.unwrap_or(self.model);
         let sources = self.inner.sources();
@@ -201,6 +201,13 @@ impl ClientSpec {
                 );
                 return Err(Error::new(ErrorKind::Input, message));
             }
+            warn(named[0].model.map(|_| {
+                format!(
+                    "{:?} comes from another program than the one that input {:?} was compiled to take; if that is meant, \
+                     compile this program to take it",
+                    label.name, self.inner.inputs[named[0].input].name
+                )
+            }));
         }
         Ok(named.into_iter().map(|source| source.input).collect())
     }

@@ -21,6 +21,8 @@ fn master_keys_and_the_secret_key_outlive_a_model() {
     let second = format!("{calibrated} --divide-by 17 --parameters first.client");
     assert!(place.succeeds(&format!("compile {model} {second} -o second.comte")).contains("INSECURE"));
     place.succeeds("keygen second.client -o keys --keep-secret");
+    assert!(place.succeeds("keygen first.client -o keys --keep-secret").contains("eval-2.keys"));
+    place.fails("keygen first.client -o keys --keep-secret --master", "master.keys exists");
     place.succeeds(&format!("infer {model} {images} {second} --simulate -o simulated.json"));
     place.succeeds(&format!("encrypt second.client {images} --key keys/secret.key -o input.ct"));
     for keys in ["master.keys", "eval.keys"] {

@@ -15,7 +15,7 @@ const ADDERS: usize = 4;
 fn adding() -> Program {
     let trace = Trace::new();
     let sum = trace.input("total", &[ADDERS], 0.0..=2000.0) + trace.input("day", &[ADDERS], 0.0..=10.0);
-    let options = Options::new().insecure_ring(8).carry("total", "sum").target_error(1e-2);
+    let options = Options::new().insecure_ring(8).master_keys(true).carry("total", "sum").target_error(1e-2);
     trace.finish(&[("sum", &sum)]).unwrap().compile(&options).unwrap()
 }
 
@@ -83,6 +83,8 @@ fn query_adds_each_row_to_a_stored_total_or_none_if_one_is_out_of_bounds() {
         place.succeeds(&query("days.csv --only day --stored total --into total"));
     }
     place.fails(&query("wrong.csv --only day --stored total --into total"), "wrong.csv, sample 1");
+    // Master keys that are added later must not hide what is stored under the first keys.
+    place.succeeds("keygen model.comte -o keys --keep-secret --master");
     place.succeeds(&query("--download total -o total.json"));
     assert_close(&place.json("total.json").concat(), &[12.0, 16.0, 20.0, 24.0], 1e-2);
 }
@@ -92,7 +94,12 @@ fn another_model_takes_stored_and_sent_results_in_their_order() {
     let (place, trace) = (Place::new(), Trace::new());
     let x = trace.input("x", &[2], -2.0..=2.0);
     let options = Options::new().insecure_ring(8).spare_levels(2).master_keys(true);
-    let first = trace.finish(&[("square", &(&x * &x))]).unwrap().compile(&options).unwrap();
+    // The other output makes the results larger than the second model's own inputs.
+    let first = trace
+        .finish(&[("square", &(&x * &x)), ("wide", &x.broadcast_to(&[600, 2]))])
+        .unwrap()
+        .compile(&options)
+        .unwrap();
     let trace = Trace::new();
     let difference = trace.input("a", &[2], 0.0..=4.0) - trace.input("b", &[2], 0.0..=4.0);
     let options = Options::new().input_from("a", first.client_spec(), "square");
@@ -114,5 +121,22 @@ fn another_model_takes_stored_and_sent_results_in_their_order() {
     for (parts, sign) in [(["large".into(), (&small).into()], 1.0), ([(&small).into(), "large".into()], -1.0)] {
         let results = reader.decrypt(&subtracting.run_with(&keys, &parts).unwrap()).unwrap();
         assert_close(results[0].data(), &[3.0 * sign, 0.75 * sign], 1e-2);
+    }
+}
+
+#[test]
+fn a_key_set_that_is_deleted_during_a_run_leaves_no_data() {
+    let place = Place::new();
+    adding().save(place.at("model.comte")).unwrap();
+    let server = Running::start(&place, "");
+    for _ in 0..10 {
+        let Visitor { remote, client, keys } = &Visitor::join(server.remote());
+        let inputs = client.encrypt(&[[0.0; ADDERS].into(), [1.0; ADDERS].into()]).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| while remote.run_into(keys, &[(&inputs).into()], "total").is_ok() {});
+            eventually(|| !remote.list_data(keys).unwrap().is_empty());
+            remote.delete_keys(keys).unwrap();
+        });
+        assert_eq!(remote.list_data(keys).unwrap(), [""; 0]);
     }
 }

@@ -277,7 +277,12 @@ fn client_steps(wire::ClientSteps { onnx, batch }: wire::ClientSteps) -> StoredS
 }
 
 fn linkage(sources: Vec<wire::Source>, reusable: Vec<wire::Reusable>) -> Linkage {
-    let sources = sources.into_iter().map(|wire::Source { input, output, model }| Source { input, output, model });
+    let sources = sources.into_iter().map(|wire::Source { input, output, model, levels }| Source {
+        input,
+        output,
+        model,
+        levels: levels.into_iter().map(Level).collect(),
+    });
     let reusable = reusable
         .into_iter()
         .map(|wire::Reusable { output, range: [low, high] }| Reusable { output, range: Interval { low, high } });

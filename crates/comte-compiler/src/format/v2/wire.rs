@@ -53,6 +53,7 @@ pub(super) struct Source {
     pub input: usize,
     pub output: String,
     pub model: Option<[u8; 16]>,
+    pub levels: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -288,8 +288,13 @@ fn client_steps(StoredSteps { onnx, batch }: &StoredSteps) -> wire::ClientSteps 
     wire::ClientSteps { onnx: onnx.to_vec().into(), batch: *batch }
 }
 
-fn source(Source { input, output, model }: &Source) -> wire::Source {
-    wire::Source { input: *input, output: output.clone(), model: *model }
+fn source(Source { input, output, model, levels }: &Source) -> wire::Source {
+    wire::Source {
+        input: *input,
+        output: output.clone(),
+        model: *model,
+        levels: levels.iter().map(|level| level.0).collect(),
+    }
 }
 
 fn reusable(&Reusable { output, range }: &Reusable) -> wire::Reusable {

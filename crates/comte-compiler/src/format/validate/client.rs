@@ -44,6 +44,8 @@ impl ClientSpec {
         require(!outputs.is_empty(), "there is no output")?;
         outputs.iter().try_for_each(|output| check_output(output, results))?;
         check_links(self)?;
+        let mut arriving = self.links.sources.iter().flat_map(|source| &source.levels);
+        require(arriving.all(|&level| level <= parameters.top()), "another program's result is above the top level")?;
         let finishing =
             outputs.iter().map(|output| results[output.result].layout.size().saturating_mul(1 + output.finish.len()));
         limits.check(Limit::Slots, finishing)

@@ -29,10 +29,11 @@ pub fn root() -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     if std::env::var_os("COMTE_WRITE_FIXTURES").is_some() {
         type Write = fn(&Path) -> Result<()>;
-        let groups: [(&str, Write); 3] = [
+        let groups: [(&str, Write); 4] = [
             ("v1/eager.secret", write_eager),
             ("v1/bootstrap.secret", write_bootstrap),
             ("v2/table.client", version_2::write_fixtures),
+            ("v2/total.results", version_2::write_total),
         ];
         WRITTEN.call_once(|| {
             for (last_file, write) in groups.into_iter().filter(|(last_file, _)| !folder.join(last_file).exists()) {

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use ciborium::Value;
 use comte::ErrorKind::Format;
+use comte::ckks::SecretKey;
 use comte::{
-    Array, Client, ClientSpec, Device, LoadOptions, Model, Normalisation, Options, Program, Result, Server, Stored,
-    Trace, Window,
+    Array, Client, ClientSpec, Device, Encrypted, LoadOptions, Model, Normalisation, Options, Program, Result, Server,
+    Stored, Trace, Window,
 };
 
 use super::container::Parts;
@@ -87,6 +88,46 @@ pub fn write_fixtures(folder: &Path) -> Result<()> {
         source.compile()?.save(folder.join(format!("{}.comte", source.name)))?;
     }
     Program::load(folder.join("table.comte"))?.client_spec().save(folder.join("table.client"))
+}
+
+/// A loop that needs a relinearization and rotations.
+fn total(factor: f64, options: Options) -> Result<Program> {
+    let trace = Trace::new();
+    let (total, day) = (trace.input("total", &[], 0.0..=100.0), trace.input("day", &[4], -1.0..=1.0));
+    let model = trace.finish(&[("sum", &(total + factor * (&day * &day).sum(&[0])))])?;
+    model.compile(&options.carry("total", "sum").target_error(TARGET_ERROR))
+}
+
+fn seeded_client(program: &Program) -> Result<Client> {
+    let spec = program.client_spec();
+    Client::with_key(spec, SecretKey::insecure_from_seed(&spec.parameters(), 3))
+}
+
+pub fn write_total(folder: &Path) -> Result<()> {
+    let program = total(1.0, Options::new().insecure_ring(5).master_keys(true))?;
+    let client = seeded_client(&program)?;
+    let keys = client.master_keys()?;
+    let start = client.encrypt_named(&[("total", 10.0.into())])?;
+    let day = client.encrypt_named(&[("day", [0.5, -1.0, 0.0, 1.0].into())])?;
+    program.save(folder.join("total.comte"))?;
+    keys.save(folder.join("total.master"))?;
+    day.save(folder.join("total.day"))?;
+    Server::new(&program, &keys, &Device::cpu()?)?.run_parts(&[&start, &day])?.save(folder.join("total.results"))
+}
+
+#[test]
+fn stored_master_keys_and_parts_serve_their_program_and_a_new_version_of_it() -> Result<()> {
+    let (result, day): (Encrypted, Encrypted) = (fixture("total.results"), fixture("total.day"));
+    let stored: Program = fixture("total.comte");
+    let newer = total(2.0, Options::new().parameters(&stored.client_spec().parameters()))?;
+    for (program, factor) in [(stored, 1.0), (newer, 2.0)] {
+        let client = seeded_client(&program)?;
+        let server = Server::new(&program, &fixture("total.master"), &Device::cpu()?)?;
+        assert_close(client.decrypt(&result)?[0].data(), &[12.25], TARGET_ERROR);
+        let next = client.decrypt(&server.run_parts(&[&result, &day])?)?;
+        assert_close(next[0].data(), &[12.25 + factor * 2.25], TARGET_ERROR);
+    }
+    Ok(())
 }
 
 fn fixture<T: Stored>(name: &str) -> T {

@@ -65,6 +65,21 @@ fn a_running_total_meets_its_target_after_a_thousand_rounds_and_a_restart() -> R
 }
 
 #[test]
+fn a_total_meets_its_target_even_if_each_round_adds_the_same_noise() -> Result<()> {
+    let trace = Trace::new();
+    let day = trace.input("day", &[8], 0.0..=10.0);
+    let model = trace.finish(&[("sum", &(trace.input("total", &[8], 0.0..=1e5) + &day * &day))])?;
+    let program = model.compile(&quick().carry("total", "sum").target_error(1e-3))?;
+    let (client, mut server) = session(&program)?;
+    let public = client.secret_key().public_key()?;
+    server.keep(&program.client_spec().encrypt_named(&public, &[("day", [7.0; 8].into())])?)?;
+    let zero = client.encrypt_named(&[("total", [0.0; 8].into())])?;
+    let total = (0..1000).try_fold(zero, |total, _| server.run(&total))?;
+    assert!(distance(&client.decrypt(&total)?[0], &[49_000.0; 8].into()) < 1e-3);
+    Ok(())
+}
+
+#[test]
 fn one_compiled_step_trains_for_a_hundred_steps_and_a_restart() -> Result<()> {
     let trace = Trace::new();
     let rows = trace.input("rows", &[8, 3], -1.0..=1.0);
@@ -231,7 +246,9 @@ fn a_result_that_a_program_would_misread_is_refused_by_what_differs() -> Result<
         server.run(&client.encrypt(&[ramp(6, -0.3, 0.3)])?)
     };
     let same = options.clone().parameters(&first.client_spec().parameters());
-    assert!(server.run(&result_of(&encoder(0.9, &same)?, 1)?).is_ok());
+    let stand_in = result_of(&encoder(0.9, &same)?, 1)?;
+    let (result, warnings) = comte::with_warnings(|| server.run(&stand_in));
+    assert!(result.is_ok() && warnings[0].contains("comes from another program"));
 
     assert_refused(server.run(&result_of(&first, 2)?), Keys, "another key set");
     assert_refused(server.run(&result_of(&encoder(1.0, &options.spare_levels(2))?, 1)?), Keys, "other parameters");
