@@ -56,8 +56,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     """NumPy's result grows with the largest value. This one has a bin for every value that the bounds allow."""
     if np.ndim(x) != 1:
         raise InputError(f"np.bincount takes a vector, and was given shape {np.shape(x)}; use ravel")
-    greatest = x._greatest if isinstance(x, Traced) else np.max(x)
-    length = max(whole(minlength, "minlength"), 0 if greatest is None else math.floor(greatest) + 1)
+    greatest = x._greatest if isinstance(x, Traced) else x
+    length = max(whole(minlength, "minlength"), 0 if greatest is None else math.floor(np.max(greatest)) + 1)
     if length == 0:
         raise UnsupportedError("the length of np.bincount would depend on encrypted values; give minlength")
     if greatest is None:
@@ -72,15 +72,6 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: bool | None =
     edges = np.histogram_bin_edges([] if isinstance(a, Traced) else a, bins, range)
     column = np.reshape(a, (-1, 1))
     # Only the last bin holds its upper edge.
-    beyond = np.concatenate(
-        [_beyond(column, edges[:-1], np.greater_equal, weights), _beyond(column, edges[-1:], np.greater, weights)]
-    )
+    beyond = np.concatenate([_totals(column >= edges[:-1], weights), _totals(column > edges[-1:], weights)])
     counts = beyond[:-1] - beyond[1:]
     return counts / np.diff(edges) / counts.sum() if density else counts, edges
-
-
-def _beyond(column: Any, edges: Any, compare: np.ufunc, weights: Any) -> Any:
-    """For each edge, the total of the values that lie beyond it. An infinite edge needs no comparison."""
-    is_finite = np.isfinite(edges)
-    masks = compare(column, np.where(is_finite, edges, 0))
-    return _totals(masks if is_finite.all() else masks * (1.0 * is_finite) + 1.0 * (edges == -np.inf), weights)

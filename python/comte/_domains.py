@@ -7,6 +7,7 @@ import numpy as np
 from . import _native
 from ._arguments import pack, reals
 from ._errors import InputError
+from ._tables import is_frame
 
 # A number, or an array as tuples within tuples, which can be compared and hashed.
 Frozen: TypeAlias = float | tuple[Any, ...]
@@ -45,7 +46,7 @@ def checked_step(step: Any) -> Frozen | None:
 
 def step_of_type(samples: Any, shape: tuple[int, ...]) -> Frozen | None:
     """1 for samples of an integer or boolean type, and for such columns of a frame."""
-    if hasattr(samples, "columns") and hasattr(samples, "iloc"):
+    if is_frame(samples):
         steps = tuple(float(dtype.kind in "iub") for dtype in samples.dtypes)
         return steps if shape[-1:] == (len(steps),) else min(steps, default=0.0)
     if hasattr(samples, "is_floating_point"):

@@ -14,6 +14,10 @@ from ._errors import InputError
 Arguments: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
 
 
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "iloc")
+
+
 def header(value: Any) -> list[str]:
     """The names of a frame's columns, or of the cells of one of its rows. It is empty unless they tell them apart."""
     names = list(getattr(value, "columns", value.index if hasattr(value, "iloc") else ()))
@@ -24,6 +28,9 @@ def arranged(inputs: Sequence[str], columns: Sequence[str], arguments: Arguments
     """Spreads a lone frame over several inputs, or puts its columns in the order that one was calibrated on."""
     given, named = arguments
     values = [*given, *named.values()]
+    if len(values) == len(inputs) == 1 and isinstance(row := values[0], Mapping) and set() < set(columns) <= set(row):
+        cells = np.stack([np.asarray(row[name], object) for name in columns], -1).tolist()
+        return [cells for _ in given], dict.fromkeys(named, cells)
     if len(values) != 1 or not (found := header(table := values[0])):
         return arguments
     if len(inputs) > 1:

@@ -111,8 +111,8 @@ class Traced:
         self._recording, self._handle, self._shape = recording, handle, tuple(handle.shape())
         # Whether NumPy's result would be boolean.
         self._is_mask = False
-        # The declared upper bound, for an input's own elements.
-        self._greatest: float | None = None
+        # The declared upper bounds, for an input's own elements. They broadcast to its shape.
+        self._greatest: Any = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -205,14 +205,17 @@ class Traced:
         if any(isinstance(part, Traced) for part in parts):
             raise UnsupportedError("an index is encrypted, so the server cannot know what to take; use np.where")
         with self._checked_by_numpy():
-            if all(map(is_basic, parts)):
-                return self._moved(lambda tensor: sliced(tensor, parts))
-            return self._moved(lambda tensor: picked(tensor, parts))
+            take = sliced if all(map(is_basic, parts)) else picked
+            taken = self._moved(lambda tensor: take(tensor, parts))
+        if np.size(self._greatest) > 1:
+            taken._greatest = np.broadcast_to(self._greatest, self.shape)[index]
+        return taken
 
     def _moved(self, operation: Callable[[_native.Tensor], _native.Tensor]) -> Traced:
         """Records an operation that only moves elements, so that a mask stays one."""
         moved = unary(self, operation)
-        moved._is_mask, moved._greatest = self._is_mask, self._greatest
+        moved._is_mask = self._is_mask
+        moved._greatest = None if self._greatest is None else np.max(self._greatest)
         return moved
 
     def _transposed(self, transpose: Callable[[Any], Any]) -> Traced:

@@ -54,7 +54,7 @@ class Tensor:
 
     def _traced(self, recording: Recording, name: str) -> Traced:
         traced = Traced(recording, recording.trace.input(name, self.shape, domain(self.bounds, self.step)))
-        traced._greatest = None if self.bounds is None else float(np.max(self.bounds[1]))
+        traced._greatest = None if self.bounds is None else np.array(self.bounds[1])
         return traced
 
 

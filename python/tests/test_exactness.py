@@ -131,3 +131,66 @@ def test_covariances_and_correlations_of_unlike_columns():
         program = comte.function(x=comte.Tensor((50, 3)))(body).compile(tables[1:], insecure_ring=9)
         expected = body(tables[0])
         assert_close(run_encrypted(program, tables[0]), expected, 1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("step", "body", "x"),
+    [
+        (0.3, lambda x: x >= 0.9, [0.6, 0.9, 1.2]),
+        (0.15, lambda x: x == 0.45, [0.3, 0.45, 0.6]),
+        (0.03, lambda x: np.isin(x, [0.09, 0.33, 0.27]).sum(), [0.09, 0.33, 0.27]),
+        (0.01, lambda x: x * 3 >= 0.33, [0.1, 0.11, 0.12]),
+        (0.01, lambda x: x == np.float32(1.19), np.float32([1.18, 1.19, 1.2])),
+        (0.01, lambda x: x >= np.float32(0.1), np.float32([0.09, 0.1, 0.11])),
+        (0.1, lambda x: x < np.inf, [0, 0.1, 1.2]),
+        (0.1, lambda x: x > [-np.inf, 0.1, np.inf], [0, 0.1, 1.2]),
+    ],
+)
+def test_thresholds_are_the_decimals_that_they_stand_for(step, body, x):
+    for found in both_ways(on_a_grid(body, 3, (0, 1.2), step), x):
+        assert found.tolist() == body(np.asarray(x)).tolist()
+
+
+def test_a_step_that_is_too_fine_gets_a_warning_and_the_finest_gap():
+    with pytest.warns(comte.AccuracyWarning, match="under 1, since its operands span over 2.28 steps"):
+        program = on_a_grid(lambda x: (x > 0).sum(), 4, (0, 1e7), 0.01)
+    assert run_encrypted(program, [20, 20, 2, 0]) == 3
+
+
+def test_a_gap_that_holds_many_samples_gets_a_warning():
+    amounts = np.random.default_rng(0).lognormal(0, 4, (200, 4))
+    with pytest.warns(comte.AccuracyWarning, match="% of the samples' values"):
+        comte.function(x=comte.Tensor(4))(lambda x: x > 0).compile(amounts, insecure_ring=8)
+
+
+def test_ties_among_whole_samples_go_to_the_first():
+    samples = np.random.default_rng(0).integers(0, 8, (50, 16))
+    program = comte.function(x=comte.Tensor(16))(lambda x: np.argsort(x)).compile(samples, insecure_ring=8)
+    assert run_encrypted(program, samples[0]).tolist() == np.argsort(samples[0], kind="stable").tolist()
+    with pytest.warns(comte.AccuracyWarning, match="expects multiples of 1"):
+        program.simulate(samples[0] + 0.25)
+
+
+def test_a_count_may_be_far_above_any_in_the_samples():
+    samples = np.random.default_rng(0).uniform(0, 800, (50, 30))
+    count = comte.function(x=comte.Tensor(30, (0, 1000)))(lambda x: (x > 900).sum())
+    assert run_encrypted(count.compile(samples, insecure_ring=8), np.full(30, 950)) == 30
+
+
+def test_bincount_has_the_bins_of_its_own_column():
+    program = on_a_grid(lambda x: np.bincount(x[:, 0]), (3, 2), (0, [2, 1000]))
+    assert run_encrypted(program, [[0, 900], [2, 5], [2, 7]]).tolist() == [1, 0, 2]
+
+
+def test_a_table_of_100_000_rows_is_counted_and_averaged():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.integers(0, 10, 100_000), rng.integers(0, 100_000, 100_000) / 100])
+
+    def summary(x):
+        groups = x[:, :1] == np.arange(10)
+        return groups.sum(0), (groups * x[:, 1:]).sum(0)
+
+    program = on_a_grid(summary, rows.shape, (0, [9, 1000]), [1, 0.01], insecure_ring=None)
+    (counts, totals), expected = program.simulate(rows), summary(rows)
+    assert counts.tolist() == expected[0].tolist() and totals.tolist() == expected[1].round(2).tolist()
+    assert program.report.key_bytes < 100e6

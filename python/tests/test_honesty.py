@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import comte
 from random_programs import tally
@@ -179,3 +180,13 @@ def test_masked_scores_take_no_part_in_a_softmax(penalty):
 
     samples = uniform((64, 4, 3))
     assert_right(calibrated(attention, samples), attention, samples[0], 0.01)
+
+
+def test_causal_attention_from_pytorch():
+    class Attention(torch.nn.Module):
+        def forward(self, x):
+            return torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    samples = uniform((64, 1, 4, 3))
+    program = comte.from_torch(Attention(), calibrate=torch.tensor(samples).float(), insecure_ring=8)
+    assert_close(run_encrypted(program, samples[0]).ravel(), Attention()(torch.tensor(samples[0])).ravel(), 0.01)

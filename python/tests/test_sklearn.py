@@ -344,3 +344,30 @@ def test_what_cannot_be_compiled_is_refused(strict):
         from_sklearn(lightgbm.LGBMRegressor(linear_tree=True, **LIGHT).fit(ARRAY, SUM), ARRAY)
     with refused(comte.UnsupportedError, "That shares 2 numbers in SimpleImputer"):
         comte.from_sklearn(make_pipeline(SimpleImputer(), linear_model.Ridge()).fit(FRAME[NUMBERS], VALUE), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("last", "far"), [(linear_model.LinearRegression(), 1.7e5), (cluster.KMeans(3, random_state=0), -122.4)]
+)
+def test_columns_far_from_zero_keep_their_digits(last, far):
+    rows = ARRAY / 4 + [48.8, far, 0]
+    found = comte.from_sklearn(last.fit(rows, SUM), rows, insecure_ring=8).simulate_many(rows)
+    if isinstance(found, tuple):
+        assert_close(found[1], np.linalg.norm(rows[:, None] - last.cluster_centers_, axis=2), 1e-4)
+    else:
+        assert_close(found, last.predict(rows), 1e-4)
+
+
+def test_a_row_of_numbers_may_be_a_dict():
+    frame = pd.DataFrame(ARRAY, columns=["a", "b", "c"])
+    model = linear_model.LinearRegression().fit(frame, SUM)
+    program = comte.from_sklearn(model, frame, insecure_ring=8)
+    assert_close(program.simulate({"c": 1.0, "a": 0.5, "b": -1.0, "name": "x"}), 2.0, 1e-4)
+
+
+def test_a_value_far_outside_the_calibration_is_refused_by_its_column():
+    steps = make_column_transformer((OneHotEncoder(), ["job"]), (StandardScaler(), ["age"]))
+    pipeline = make_pipeline(steps, linear_model.LogisticRegression()).fit(FRAME, TWO)
+    program = comte.from_sklearn(pipeline, FRAME, client_steps=True, insecure_ring=8)
+    with refused(comte.RangeError, 'input "age" holds 999, which is far outside the calibration'):
+        program.simulate({"job": "baker", "age": 999})

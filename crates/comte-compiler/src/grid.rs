@@ -14,6 +14,9 @@ const NEARNESS: f64 = 1e-6;
 /// Numbers with up to six decimals have a common divisor, however large they are.
 const DECIMAL_UNITS: f64 = 1e6;
 
+/// Sums of two whole numbers up to this are exact.
+const EXACT_WHOLES: f64 = (1u64 << 52) as f64;
+
 /// Others have one only if the smaller holds it at most this many times. Weights that were fitted hardly ever do.
 const MOST_PARTS: f64 = (1 << 14) as f64;
 
@@ -78,13 +81,23 @@ impl Grid {
         Some(Self::new(step, self.origin, self.origin.abs(), self.is_certain && other.is_certain))
     }
 
-    /// The point nearest to a value. With a step of 0.01 it is the number that "0.07" is read as.
+    /// The point nearest to a value. With a step of 0.03 it is the number that "0.09" is read as.
     pub fn nearest(self, value: f64) -> f64 {
         if self.step == 0.0 {
             return self.origin;
         }
         let steps = ((value - self.origin) / self.step).round();
-        self.origin + whole(self.step.recip()).map_or(steps * self.step, |in_one| steps / in_one)
+        match [self.origin, self.step].map(|number| whole(number * DECIMAL_UNITS)) {
+            [Some(origin), Some(step)] if (steps * step).abs() <= EXACT_WHOLES => {
+                (origin + steps * step) / DECIMAL_UNITS
+            }
+            _ => self.origin + whole(self.step.recip()).map_or(steps * self.step, |in_one| steps / in_one),
+        }
+    }
+
+    /// The point whose 32-bit float a value is, if any.
+    pub fn point_in_single_precision(self, value: f64) -> Option<f64> {
+        Some(self.nearest(value)).filter(|&point| f64::from(point as f32) == value)
     }
 
     /// The point that a value stands for, unless it is further from it than rounding explains.
@@ -220,6 +233,7 @@ mod tests {
     #[test]
     fn points_are_the_numbers_that_people_write() {
         assert_eq!([0.0700001, 0.1 + 0.2].map(|value| CENTS.nearest(value)), [0.07, 0.3]);
+        assert_eq!([0.3, 0.15, 0.03].map(|step| Grid { step, ..CENTS }.nearest(0.9)), [0.9; 3]);
         assert_eq!([0.1 + 0.2, 0.305].map(|value| CENTS.point(value)), [Some(0.3), None]);
     }
 

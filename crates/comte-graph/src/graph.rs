@@ -190,12 +190,13 @@ impl Graph {
             let folded = op.evaluate(&constants, &shape)?;
             return Ok(self.constant(folded));
         }
-        // Minus infinity may mask a softmax. The compiler refuses it anywhere else.
+        // Minus infinity may mask a softmax, and the compiler refuses it anywhere else. A threshold may be either infinity.
         let may_mask = matches!(op, Op::Combine(_) | Op::Select { .. });
-        let is_mask = |value: f64| may_mask && value == f64::NEG_INFINITY;
-        for constant in
-            constants.iter().filter(|constant| !constant.data().iter().all(|&x| x.is_finite() || is_mask(x)))
-        {
+        let is_threshold = matches!(op, Op::Compare { .. });
+        let is_allowed = |value: f64| {
+            value.is_finite() || (may_mask && value == f64::NEG_INFINITY) || (is_threshold && value.is_infinite())
+        };
+        for constant in constants.iter().filter(|constant| !constant.data().iter().all(|&x| is_allowed(x))) {
             check_finite(constant.data())?;
         }
         Ok(self.append(Node { op, shape, label: self.label.clone() }))

@@ -19,7 +19,7 @@ from .._errors import Error, InputError, ParameterError, UnsupportedError
 from .._importing import first_line, require
 from .._ports import many_samples, ports, results
 from .._program import Program
-from .._tables import header
+from .._tables import header, is_frame
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -100,7 +100,7 @@ def from_sklearn(estimator: Any, calibrate: Any, *, client_steps: bool = False, 
 def _table(estimator: Any, calibrate: Any) -> Any:
     """A frame with the columns that the estimator was fitted on, in that order; or else an array."""
     names = list(getattr(estimator, "feature_names_in_", ()))
-    if hasattr(calibrate, "columns") and hasattr(calibrate, "iloc"):
+    if is_frame(calibrate):
         table = calibrate[names] if names and set(names) <= set(header(calibrate)) else calibrate
     elif hasattr(calibrate, "tocsr"):
         table = calibrate.tocsr()

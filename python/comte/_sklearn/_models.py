@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -16,11 +17,15 @@ from ._writer import FLOAT, ML, OWN, Column, Writer, labels
 # terms in noise. A penalty of a million rules the class out just as well, and cancels between such classes as before.
 _LEAST_FLAG_VARIANCE = 5e-7
 
+# A column lies far from zero if its mean is so many times its deviation.
+_FAR = 8.0
 
-def outputs(writer: Writer, estimator: Any, columns: list[Column]) -> list[str]:
+
+def outputs(writer: Writer, estimator: Any, columns: list[Column], rows: Any) -> list[str]:
     if isinstance(estimator, GaussianNB):
         return _gaussians(writer, estimator, columns)
-    features = writer.node("Required", writer.cast(writer.numbers(columns), FLOAT), domain=OWN)
+    estimator, numbers = _centred(writer, estimator, writer.numbers(columns), rows)
+    features = writer.node("Required", writer.cast(numbers, FLOAT), domain=OWN)
     members = estimator.estimators_ if isinstance(estimator, OneVsRestClassifier) else [estimator]
     if all(_is_logistic(member, against_rest=member is not estimator) for member in members):
         return _against_the_rest(writer, estimator, members, features)
@@ -32,6 +37,26 @@ def outputs(writer: Writer, estimator: Any, columns: list[Column]) -> list[str]:
     by_pairs.decision_function_shape = "ovo"
     label, pairs = writer.inline(converted(by_pairs, len(columns), FLOAT), features)
     return [label, writer.node("Decisions", pairs, domain=OWN)]
+
+
+def _centred(writer: Writer, estimator: Any, numbers: str, rows: Any) -> tuple[Any, str]:
+    """The same linear model or k-means, on columns that are moved to zero in doubles if they lie far from it.
+
+    Such columns, as of dates or latitudes, would lose their digits to weights of 32 bits.
+    """
+    is_linear = {"coef_", "intercept_"} <= set(vars(estimator)) and hasattr(estimator.coef_, "dot")
+    if hasattr(rows, "tocsr") or not (is_linear or isinstance(estimator, (KMeans, MiniBatchKMeans))):
+        return estimator, numbers
+    table = np.asarray(rows, float)
+    centres = np.where(np.abs(table.mean(0)) > _FAR * table.std(0), table.mean(0), 0.0)
+    if not centres.any():
+        return estimator, numbers
+    moved = copy.copy(estimator)
+    if is_linear:
+        moved.intercept_ = estimator.intercept_ + estimator.coef_.dot(centres)
+    else:
+        moved.cluster_centers_ = estimator.cluster_centers_ - centres
+    return moved, writer.node("Sub", numbers, writer.constant(centres))
 
 
 def _is_logistic(member: Any, against_rest: bool) -> bool:

@@ -45,7 +45,7 @@ def convert(estimator: Any, table: Any, rows: Any, expected: list[Any]) -> tuple
         columns, rows = transformed(writer, step, columns, rows), step.transform(rows)
     writer.step = type(last).__name__
     if hasattr(last, "predict"):
-        outputs = _trees.outputs(writer, last, columns, rows) or _models.outputs(writer, last, columns)
+        outputs = _trees.outputs(writer, last, columns, rows) or _models.outputs(writer, last, columns, rows)
     else:
         outputs = [writer.numbers(transformed(writer, last, columns, rows))]
     if is_classifier(last) and expected[1].ndim == 1:

@@ -173,7 +173,8 @@ def _xgboost(writer: Writer, estimator: Any, columns: list[Column], rows: Any) -
     empty = xgboost.DMatrix(np.full((1, len(columns)), np.nan))
     base = booster.predict(empty, output_margin=True, validate_features=False).ravel().astype(np.float64)
     trees = _Ensemble()
-    for trees.tree, (member, target) in enumerate(zip(model["trees"], model["tree_info"], strict=True)):
+    for number, (member, target) in enumerate(zip(model["trees"], model["tree_info"], strict=True)):
+        trees.tree = number
         factor = boosting["weight_drop"][trees.tree] if "weight_drop" in boosting else 1.0
         base[target] -= _xgboost_tree(trees, member, target, factor)
     return trees.write(writer, estimator, features, base, learner["objective"]["name"].partition(":")[2])
@@ -222,7 +223,8 @@ def _lightgbm(writer: Writer, estimator: Any, columns: list[Column], rows: Any) 
     factor = float(dict(setting.partition(":")[::2] for setting in settings).get("sigmoid", 1))
     factor /= len(model["tree_info"]) // targets if model["average_output"] else 1
     trees = _Ensemble()
-    for trees.tree, member in enumerate(model["tree_info"]):
+    for number, member in enumerate(model["tree_info"]):
+        trees.tree = number
         nodes = [member["tree_structure"]]
         for index, node in enumerate(nodes):
             if "leaf_value" in node:

@@ -22,6 +22,9 @@ const MOST_LIKELY_STEPS: f64 = (1 << 23) as f64;
 /// The share of its range by which an argument may exceed it, through noise and earlier errors.
 const SLACK: f64 = 1.0 / 64.0;
 
+/// What the reach has beyond the range, so that the outermost point of a grid lies within a polynomial's interval.
+const SPARE_HALVES: f64 = 0.5;
+
 /// The share of half a gap by which an argument may be off, and still be decided at the gap's ends.
 pub(crate) const GUARD: f64 = 1.0 / 16.0;
 
@@ -44,6 +47,8 @@ pub(crate) struct Gap {
     pub occupancy: Occupancy,
     /// The answer, if the range allows only one.
     pub constant: Option<bool>,
+    /// Whether declared steps give some element a grid, which is too fine to be exact on.
+    pub misses_a_step: bool,
 }
 
 /// What is known of one element of a comparison's argument.
@@ -74,8 +79,9 @@ impl Gap {
             _ => (range.low >= gap.high).then_some(true),
         });
         let twin = if test == Test::Zero { 2.0 } else { 0.0 };
-        let reach = reaches.magnitude().max(1.0) + twin + 0.5;
-        Some(Self { test, intervals, reach, occupancy, constant: answers.as_uniform().flatten() })
+        let reach = reaches.magnitude().max(1.0) + twin + SPARE_HALVES;
+        let misses_a_step = resolution.is_none() && elements.values().iter().any(Element::misses_its_step);
+        Some(Self { test, intervals, reach, occupancy, constant: answers.as_uniform().flatten(), misses_a_step })
     }
 
     /// Whether values can fall in it unseen, and so must be counted.
@@ -95,18 +101,28 @@ fn rounded_size(range: Interval, largest: f64) -> f64 {
 
 impl Element {
     fn gap(self, test: Test, resolution: Option<f64>) -> (Interval, Occupancy) {
-        let share = resolution.map_or(RESOLUTION, |width| (width / self.size).clamp(RESOLUTIONS.low, RESOLUTIONS.high));
+        let default = if self.misses_its_step() { RESOLUTIONS.low } else { RESOLUTION };
+        let share = resolution.map_or(default, |width| (width / self.size).clamp(RESOLUTIONS.low, RESOLUTIONS.high));
         let usual = share * self.size;
         let includes_zero = test == Test::NotNegative;
         let Some(grid) = self.usable_grid(usual, resolution.filter(|_| test != Test::Zero)) else {
             let low = if includes_zero { -usual } else { 0.0 };
             return (Interval::new(low, low + usual), Occupancy::Possible);
         };
+        // The last point that fails the test. The next one passes.
         let below = if grid.origin == 0.0 && !includes_zero { 0.0 } else { grid.origin - grid.step };
         // A gap narrower than the step also serves most values that are off a grid which is only likely.
         let width = if grid.is_certain || test == Test::Zero { grid.step } else { grid.step.min(usual) };
-        let low = (if includes_zero { -width } else { 0.0f64 }).min(below + grid.step - width).max(below);
+        // It lies beside zero as it would without a grid, and is then moved in between the two points.
+        let beside_zero: f64 = if includes_zero { -width } else { 0.0 };
+        let low = beside_zero.min(below + grid.step - width).max(below);
         (Interval::new(low, low + width), if grid.is_certain { Occupancy::Impossible } else { Occupancy::Warned })
+    }
+
+    fn misses_its_step(&self) -> bool {
+        self.grid.is_some_and(|grid| {
+            grid.is_certain && grid.step > 0.0 && self.range.magnitude() > MOST_CERTAIN_STEPS * grid.step
+        })
     }
 
     /// Its grid, unless that is too fine, or finer than the resolution that the user asked for.

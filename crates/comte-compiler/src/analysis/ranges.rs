@@ -6,6 +6,7 @@ use comte_graph::{Error, Function, Interval, Result};
 
 use super::domain::domain;
 use super::{Calibration, Gap};
+use crate::grid::shared;
 use crate::map::Map;
 use crate::matrix_vector;
 use crate::sizes::{by_class, classes, hull};
@@ -50,9 +51,18 @@ impl Ranges {
             proven: vec![true; count],
         };
         let may_jump = primitives.downstream_of(|node| matches!(node.primitive, Primitive::Compare(..)));
+        let feeds_a_polynomial = primitives.upstream_of(Node::is_approximated);
         let is_exempt = primitives.exempt();
-        let mut propagation =
-            Propagation { primitives, calibration, resolution, is_exempt, may_jump, ranges, elements: unknown };
+        let mut propagation = Propagation {
+            primitives,
+            calibration,
+            resolution,
+            is_exempt,
+            may_jump,
+            feeds_a_polynomial,
+            ranges,
+            elements: unknown,
+        };
         let liveness = primitives.liveness();
 
         for index in liveness.needed() {
@@ -93,6 +103,7 @@ struct Propagation<'a> {
     is_exempt: Vec<bool>,
     /// Whether a comparison comes before each node. One that the samples never pass may yet be passed.
     may_jump: Vec<bool>,
+    feeds_a_polynomial: Vec<bool>,
     ranges: Ranges,
     /// The range of each element of the nodes that are still needed.
     elements: Vec<Striped<Interval>>,
@@ -104,7 +115,9 @@ impl Propagation<'_> {
         self.ranges.proven[id.0] = node.operands().iter().all(|operand| self.ranges.proven[operand.0]);
         self.ranges.proven[id.0] &= self.primitives.links.is_checked_by_client(id.0);
         let mut own = self.derived(id, node)?;
-        if let Some(calibration) = self.calibration.filter(|_| follows_the_samples(node) && !self.is_exempt[id.0]) {
+        if let Some(calibration) =
+            self.calibration.filter(|_| follows_the_samples(node) && !self.is_exempt[id.0] && !self.is_final_count(id))
+        {
             let narrowed = own.zip(&self.believed(id, &own, calibration), Interval::within);
             self.ranges.proven[id.0] &= narrowed == own;
             own = narrowed;
@@ -196,12 +209,19 @@ impl Propagation<'_> {
         let worst_case = largest(own.map(Interval::radius));
         let independent = match &self.primitives[id].primitive {
             _ if !limits.zip(&worst_case, has_cancelled).values().contains(&true) => return limits,
-            Primitive::Affine { terms, .. } => largest(
-                spread(terms, |source, map| self.typical_radii(source, map, calibration), |x| x * x).map(f64::sqrt),
-            ),
+            Primitive::Affine { terms, .. } => {
+                let variances = spread(terms, |source, map| self.typical_radii(source, map, calibration), |x| x * x);
+                largest(variances.map(f64::sqrt))
+            }
             _ => worst_case,
         };
         limits.zip(&independent, |own, spread| if has_cancelled(own, spread) { own.widened(spread.high) } else { own })
+    }
+
+    /// Whether a node counts comparisons, and no polynomial would pay for a range that covers all their answers.
+    fn is_final_count(&self, id: NodeId) -> bool {
+        let is_whole = || shared(&self.primitives[id].grids).is_some_and(|grid| grid.is_certain);
+        self.may_jump[id.0] && !self.feeds_a_polynomial[id.0] && is_whole()
     }
 
     /// A column that hardly varies on the samples may have far wider bounds. Weights that were fitted to it do not cancel.

@@ -1,7 +1,8 @@
 //! What to tell the author of a program whose error is too large.
 
-use comte_graph::Figure;
+use comte_graph::{Figure, Interval};
 
+use super::allowance::usual_count;
 use super::study::Study;
 use super::target::Profile;
 use crate::batch::sample;
@@ -11,6 +12,9 @@ const LEAST_CONTRAST: f64 = 4.0;
 
 /// A range this many times as large as ordinary values is no use.
 const USELESS: f64 = 1e4;
+
+/// This share of the samples' values in a gap is many times what evenly spread values would put there.
+const CROWDED_GAP: f64 = 0.05;
 
 /// A warning for each output whose error would hide how it varies. Where the bounds are useless, the trial samples may be
 /// far larger than real ones, so even their small differences count.
@@ -31,6 +35,28 @@ pub(super) fn warnings(study: &Study, profiles: &[Profile], errors: &[f64]) -> V
         })
     });
     swamped.collect()
+}
+
+/// A warning for the first comparison whose gap is wider than its author is likely to expect.
+pub(super) fn gap_warning(study: &Study) -> Option<String> {
+    study.counted().find_map(|comparison| {
+        let (node, gap) = (&study.primitives[comparison.node], study.ranges.gap(comparison.node));
+        let width = Figure::rough(2.0 * gap.intervals.map(Interval::radius).magnitude());
+        let start = format!("{} cannot decide differences under {width}", node.describe());
+        let share = usual_count(study, comparison) / node.size() as f64;
+        if gap.misses_a_step {
+            Some(format!(
+                "{start}, since its operands span over 2^28 steps; narrow their bounds, or declare a larger step"
+            ))
+        } else {
+            (study.calibration.is_some() && share > CROWDED_GAP).then(|| {
+                format!(
+                    "{start}, which {:.0} % of the samples' values are; declare a step, or give a smaller resolution",
+                    100.0 * share
+                )
+            })
+        }
+    })
 }
 
 /// What would make a program more accurate.

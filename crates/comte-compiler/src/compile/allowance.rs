@@ -1,7 +1,7 @@
 //! On a large table a few values always fall in a comparison's gap. The stated error allows for that many, so that only an
 //! unusual number of them gets a warning.
 
-use super::study::Study;
+use super::study::{Compared, Study};
 use super::target::Profile;
 use crate::batch::sample;
 
@@ -24,7 +24,7 @@ impl Allowance {
     pub fn new(study: &Study, profiles: &[Profile]) -> Self {
         let effects: Vec<f64> = (0..study.influences.len()).map(|tensor| effect_of_one(study, tensor)).collect();
         let (on_outputs, on_comparisons) = effects.split_at(profiles.len());
-        let usual = usual_count(study);
+        let usual: f64 = study.counted().map(|comparison| usual_count(study, comparison)).sum();
         let is_possible = usual >= 1.0 && on_comparisons.iter().all(|&effect| effect == 0.0);
         let wanted = if is_possible { (usual + DEVIATIONS * usual.sqrt() + SPARE_VALUES).ceil() } else { 0.0 };
         let count = match study.options.target_error {
@@ -46,15 +46,13 @@ fn effect_of_one(study: &Study, tensor: usize) -> f64 {
     influences.map(|influence| influence.of_one).fold(0.0, f64::max)
 }
 
-/// The mean number of values in all the gaps, over the ordinary samples.
-fn usual_count(study: &Study) -> f64 {
+/// The mean number of values in a comparison's gap, over the ordinary samples.
+pub(super) fn usual_count(study: &Study, comparison: &Compared) -> f64 {
+    let gaps = &study.ranges.gap(comparison.node).intervals;
     let mut count = 0;
-    for comparison in study.counted() {
-        let gaps = &study.ranges.gap(comparison.node).intervals;
-        for (case, lane) in study.cases.ordinary() {
-            let values = sample(&case.arguments[&comparison.argument], study.cases.lanes, lane).enumerate();
-            count += values.filter(|&(element, x)| gaps.at(element).low < x && x < gaps.at(element).high).count();
-        }
+    for (case, lane) in study.cases.ordinary() {
+        let values = sample(&case.arguments[&comparison.argument], study.cases.lanes, lane).enumerate();
+        count += values.filter(|&(element, x)| gaps.at(element).low < x && x < gaps.at(element).high).count();
     }
     count as f64 / study.cases.ordinary().count().max(1) as f64
 }

@@ -37,13 +37,13 @@ impl Assembly<'_> {
         let alarms = alarms::install(study, lowering, &mut decided, of_arguments, allowance.count);
         let needs = memory::fit(&mut decided.scheduled, &decided.parameters, study.options.memory_limit)?;
         let spec = self.client_spec(lowering, &decided, &needs, &errors, alarms)?;
+        let mut warnings: Vec<String> = advice::gap_warning(study).into_iter().collect();
+        if study.options.target_error.is_none() {
+            warnings.extend(advice::warnings(study, profiles, &errors));
+        }
         let report = Report {
             gaps: alarms::gap_widths(study, of_arguments),
-            warnings: if study.options.target_error.is_none() {
-                advice::warnings(study, profiles, &errors)
-            } else {
-                Vec::new()
-            },
+            warnings,
             error_shares: error_shares(&decided, approximated),
             ..report(&decided, &needs, errors)
         };

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use comte_graph::{Graph, Result};
+use comte_graph::{Finish, Graph, Output, Result};
 
 use super::cases::Cases;
 use super::links::Declared;
 use super::{memory, samples};
 use crate::analysis::{Calibration, Influence, Occupancy, Ranges, influences};
 use crate::expand::{check_constants, check_sizes, expand};
+use crate::grid::shared;
 use crate::options::Options;
 use crate::program::InputSpec;
 use crate::stage::{NodeId, Primitives};
@@ -57,7 +58,7 @@ impl<'a> Study<'a> {
         };
         let bounds: Vec<_> = inputs.iter().map(InputSpec::ranges).collect();
         let ranges = Ranges::new(&primitives, &bounds, calibration.as_ref(), options.resolution)?;
-        forget_unused_steps(&mut inputs, &primitives, &ranges);
+        forget_unused_steps(&mut inputs, graph, &primitives, &ranges);
 
         let open = primitives.comparisons().filter(|&(node, _)| ranges.gap(node).constant.is_none());
         let comparisons: Vec<Compared> = open.map(|(node, argument)| Compared { node, argument }).collect();
@@ -114,13 +115,23 @@ impl<'a> Study<'a> {
     }
 }
 
+/// Whether the client only compares the elements of an output's tensor with each other.
+pub(super) fn is_ranked(output: &Output) -> bool {
+    let mut steps = output.finish.iter().skip_while(|step| matches!(step, Finish::Reshape(_)));
+    matches!(steps.next(), Some(Finish::Pick { .. } | Finish::Order(_)))
+}
+
 /// A step that is only likely matters to comparisons alone. Without one that relies on it, no value deserves a warning.
-fn forget_unused_steps(inputs: &mut [InputSpec], primitives: &Primitives, ranges: &Ranges) {
+fn forget_unused_steps(inputs: &mut [InputSpec], graph: &Graph, primitives: &Primitives, ranges: &Ranges) {
     let mut is_relied_on = vec![false; primitives.nodes.len()];
     for (node, argument) in primitives.comparisons() {
         let gap = ranges.gap(node);
         let has_likely_grid = primitives[argument].grids.values().iter().flatten().any(|grid| !grid.is_certain);
         is_relied_on[argument.0] |= has_likely_grid && gap.occupancy == Occupancy::Warned;
+    }
+    for (output, &node) in graph.outputs().iter().zip(&primitives.outputs) {
+        is_relied_on[node.0] |=
+            is_ranked(output) && shared(&primitives[node].grids).is_some_and(|grid| !grid.is_certain);
     }
     for node in primitives.live().into_iter().rev() {
         if is_relied_on[node.0] {

@@ -3,7 +3,7 @@
 use comte_graph::{Error, Interval, Result};
 
 use super::cases::{ROUNDING, Variation};
-use super::study::Study;
+use super::study::{Study, is_ranked};
 use crate::batch::{Batch, sample};
 use crate::grid::{Grid, shared};
 
@@ -44,7 +44,7 @@ pub(super) struct Profile {
     pub rounding: f64,
     /// Beyond this error a program is refused.
     pub tolerable: f64,
-    /// The grid that it lies on for every accepted input.
+    /// The grid that it lies on for every accepted input; or a likely one, if that decides ties on the client.
     pub grid: Option<Grid>,
 }
 
@@ -70,10 +70,12 @@ impl Profile {
         } else {
             size * if is_cornered(study) { CORNERED_SHARE } else { SMOOTH_SHARE }
         };
+        let mut readers = study.graph.outputs().iter().zip(&study.primitives.outputs).filter(|&(_, &own)| own == node);
+        let is_only_ranked = readers.all(|(output, _)| is_ranked(output));
         // A constant is as well served by any grid that has it.
         let grid = shared(&study.primitives[node].grids)
             .and_then(|grid| if grid.step == 0.0 { grid.plus(Grid::WHOLE) } else { Some(grid) })
-            .filter(|grid| grid.is_certain && grid.step / 2.0 > FINEST_GRID * seen.magnitude());
+            .filter(|grid| (grid.is_certain || is_only_ranked) && grid.step / 2.0 > FINEST_GRID * seen.magnitude());
         let is_constant = seen.radius() <= ROUNDING * size;
         let tolerable = LARGEST_SHARE * if is_constant { size.max(study.ranges.of(node).magnitude()) } else { size };
         let rounding = ROUNDINGS * f64::EPSILON * seen.magnitude();

@@ -2,7 +2,7 @@
 
 use comte_graph::Function;
 
-use crate::grid::{Grid, Grids, combined, image, is_absent};
+use crate::grid::{Grid, Grids, combined, image, is_absent, shared};
 use crate::stage::{Primitive, Primitives};
 use crate::striped::Striped;
 
@@ -16,7 +16,7 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
             images.fold(offset.map(|value| Some(Grid::constant(value))), |sum, term| combined(&sum, &term, Grid::plus))
         }
         Primitive::MatrixVector(a, b) => {
-            let [a, b] = [a, b].map(|operand| common_grid(&earlier[*operand].grids));
+            let [a, b] = [a, b].map(|operand| shared(&earlier[*operand].grids));
             // Any number of terms on a grid stay on the coarsest one that also has zero.
             Striped::uniform(a.zip(b).and_then(|(a, b)| a.times(b)?.union(Grid::constant(0.0))))
         }
@@ -28,10 +28,6 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
         Primitive::Known(input, _) => earlier[*input].grids.clone(),
         Primitive::Input(_) | Primitive::Apply { .. } => Striped::uniform(None),
     }
-}
-
-fn common_grid(grids: &Grids) -> Option<Grid> {
-    grids.values().iter().try_fold(grids.at(0)?, |common, grid| common.union((*grid)?))
 }
 
 /// Functions that choose between their argument and something else keep it on a grid.

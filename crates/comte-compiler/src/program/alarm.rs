@@ -40,7 +40,7 @@ impl Alarm {
 pub(super) fn undecided(comparison: &str) -> String {
     format!(
         "{comparison} met values that were too close to tell apart, so the result may be off by more than its stated \
-         error; declare a step for the inputs, or compile with a smaller resolution"
+         error; compile with a smaller resolution, or declare a step if the inputs have none"
     )
 }
 

@@ -121,6 +121,13 @@ impl InputSpec {
         Ok(values)
     }
 
+    /// The first element of an array that is refused for its size alone.
+    pub fn first_out_of_bounds(&self, array: &Array) -> Option<usize> {
+        let is_outside =
+            |(element, &value): (usize, &f64)| value < self.low.at(element) || value > self.high.at(element);
+        array.data().iter().enumerate().position(is_outside).filter(|_| !self.clip)
+    }
+
     /// What is encrypted for an element's value, unless that is refused.
     fn accepted(&self, element: usize, value: f64) -> Option<f64> {
         let value = multiple(value, self.step.at(element)).filter(|value| value.is_finite())?;
@@ -193,7 +200,7 @@ fn multiple(value: f64, step: f64) -> Option<f64> {
         return Some(value);
     }
     let grid = Grid { step, ..Grid::WHOLE };
-    grid.point(value).or_else(|| Some(grid.nearest(value)).filter(|&point| f64::from(point as f32) == value))
+    grid.point(value).or_else(|| grid.point_in_single_precision(value))
 }
 
 /// The least and the greatest multiple of a step within some bounds.

@@ -180,6 +180,17 @@ impl Primitives {
         marked
     }
 
+    /// For each node, whether a later one of some kind depends on it.
+    pub fn upstream_of(&self, is_of_kind: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut marked = vec![false; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if marked[index] || is_of_kind(node) {
+                node.operands().iter().for_each(|operand| marked[operand.0] = true);
+            }
+        }
+        marked
+    }
+
     /// For each node, whether an approximation has gone into it.
     pub fn inexact(&self) -> Vec<bool> {
         self.downstream_of(Node::is_approximated)

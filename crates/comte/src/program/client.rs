@@ -8,7 +8,6 @@ use comte_ckks::{Ciphertext, Complex, Level, Parameters};
 use comte_compiler::Label;
 use rayon::prelude::*;
 
-use super::client_steps::prepared;
 use super::parts::{Labels, Part};
 use super::{Array, ClientSteps, Port};
 use crate::ckks::{self, EvaluationKeys, PublicKey, SecretKey};
@@ -107,7 +106,7 @@ impl ClientSpec {
 
     /// The slots and the level of each ciphertext.
     fn encode(&self, inputs: &[Array]) -> Result<Vec<(Wiped<Vec<Complex>>, Level)>> {
-        let arrays = prepared(self.steps.as_ref(), inputs)?;
+        let arrays = self.prepared(inputs)?;
         let encoded = self.inner.encode(&arrays)?;
         warn(self.inner.inputs.iter().zip(&arrays).filter_map(|(input, array)| input.warning(array)));
         Ok(encoded)
@@ -118,6 +117,17 @@ impl ClientSpec {
         let slots: usize = self.inner.result_periods().iter().map(|period| period.count()).sum();
         let sources = |port: &Port| if port.is_class() { slots } else { port.shape().iter().product() };
         self.outputs().iter().map(sources).sum::<usize>().min(slots)
+    }
+
+    /// Whether these results are nothing but carried values that this program would have labelled in the same way.
+    /// Another version of it may have made them.
+    fn reads_alike(&self, result: &Encrypted) -> bool {
+        let is_carried = |label: &Label| {
+            self.inner.sources().iter().any(|source| source.model.is_none() && source.output == label.name)
+        };
+        let carried: usize =
+            result.labels.iter().filter(|label| is_carried(label)).map(|label| label.ciphertexts.len()).sum();
+        result.is_output && carried == result.ciphertexts.len() && result.labels == self.result_labels()
     }
 
     pub(super) fn check_key(&self, kind: &str, parameters: &Parameters) -> Result<()> {
@@ -224,7 +234,9 @@ impl Client {
     }
 
     fn slots(&self, result: &Encrypted) -> Result<Wiped<Vec<Vec<Complex>>>> {
-        check_origin(&result.part(), self.spec.model, true)?;
+        if !self.spec.reads_alike(result) {
+            check_origin(&result.part(), self.spec.model, true)?;
+        }
         let periods = self.spec.inner.result_periods();
         if result.ciphertexts.len() != periods.len() {
             return Err(Error::new(

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use comte_compiler::StoredSteps;
+use comte_graph::shape::coordinates;
 use comte_graph::{Graph, check_count, invalid};
 use comte_onnx::{PlainInput, Steps};
 use rayon::prelude::*;
 
 use super::model::Content;
-use super::{Array, Port};
+use super::{Array, ClientSpec, Port};
 use crate::{Error, ErrorKind, Result, onnx};
 
 /// Where calibration sets no range, samples only measure the error, and so many are enough.
 const TRIAL_SAMPLES: usize = 128;
+
+/// Finding the input behind a refusal takes a run of the steps for each number, so larger inputs go without.
+const MOST_SUSPECTS: usize = 1024;
 
 #[derive(Clone)]
 pub(crate) struct ClientSteps {
@@ -27,6 +31,23 @@ pub(super) fn prepared(steps: Option<&ClientSteps>, inputs: &[Array]) -> Result<
     match steps {
         Some(steps) => Ok(steps.run(&inputs)?),
         None => Ok(inputs),
+    }
+}
+
+impl ClientSpec {
+    /// As [`prepared`]. A value that its steps take out of bounds is refused under its own name.
+    pub(super) fn prepared(&self, inputs: &[Array]) -> Result<Vec<comte_graph::Array>> {
+        let made = prepared(self.steps.as_ref(), inputs)?;
+        let Some(steps) = &self.steps else { return Ok(made) };
+        let mut encrypted = self.inner.inputs.iter().zip(&made).enumerate();
+        let outside = encrypted.find_map(|(index, (input, array))| Some((index, input.first_out_of_bounds(array)?)));
+        let cause = outside.and_then(|(index, element)| {
+            steps.cause(inputs, |other| (other[index].data()[element] - made[index].data()[element]).abs())
+        });
+        cause.map_or(Ok(made), |cause| {
+            let message = format!("{cause}, which is far outside the calibration samples; add samples like this one");
+            Err(Error::new(ErrorKind::Range, message))
+        })
     }
 }
 
@@ -105,6 +126,26 @@ impl ClientSteps {
             comte_graph::Array::new(&stacked(count, first.shape()), values)
         };
         samples[0].iter().enumerate().map(joined).collect()
+    }
+
+    /// Describes the number among the inputs that, when it is halved, `change`s the steps' results most.
+    fn cause(&self, inputs: &[Array], change: impl Fn(&[comte_graph::Array]) -> f64) -> Option<String> {
+        let arrays = Array::unwrap_all(inputs);
+        let numeric = arrays.iter().enumerate().filter(|(_, array)| array.texts().is_none());
+        let cells: Vec<_> =
+            numeric.flat_map(|(input, array)| (0..array.data().len()).map(move |at| (input, at))).collect();
+        (cells.len() <= MOST_SUSPECTS).then_some(())?;
+        let changes = cells.into_iter().filter_map(|(input, at)| {
+            let (mut halved, mut values) = (arrays.clone(), arrays[input].data().to_vec());
+            values[at] /= 2.0;
+            halved[input] = comte_graph::Array::new(arrays[input].shape(), values).ok()?;
+            Some((change(&self.run(&halved).ok()?), input, at))
+        });
+        let (_, input, at) = changes.filter(|&(change, ..)| change > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let array = &arrays[input];
+        let place =
+            if array.data().len() > 1 { format!(" at {:?}", coordinates(array.shape(), at)) } else { String::new() };
+        Some(format!("input {:?} holds {}{place}", self.steps.inputs()[input].name, array.data()[at]))
     }
 
     /// The options for the graph that follows the steps: its samples are what they make of the user's.

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::client_steps::prepared;
 use super::{Array, ClientSpec, ClientSteps, Report};
 use crate::warnings::warn;
 use crate::{Result, files};
@@ -85,7 +84,7 @@ impl Program {
         let mut answers: Vec<Result<comte_compiler::Answer>> = Vec::new();
         for some in samples.chunks(SIMULATED_AT_ONCE) {
             watch(answers.len());
-            let some: Vec<_> = some.iter().map(|sample| prepared(self.spec.steps.as_ref(), sample)).collect();
+            let some: Vec<_> = some.iter().map(|sample| self.spec.prepared(sample)).collect();
             let accepted: Vec<_> = some.iter().flatten().cloned().collect();
             let mut simulated = self.inner.simulate(&self.spec.parameters, &accepted).into_iter();
             let mut next = || Ok(simulated.next().expect("each sample has a result")?);
