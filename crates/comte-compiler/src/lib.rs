@@ -20,6 +20,7 @@ mod analysis;
 mod approximate;
 mod batch;
 mod compile;
+mod contraction;
 mod emit;
 mod expand;
 pub mod format;

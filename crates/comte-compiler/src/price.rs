@@ -4,7 +4,8 @@ use std::borrow::Borrow;
 
 use comte_ckks::{Level, Parameters, Slots};
 
-use crate::layout::{Empty, Layout};
+use crate::contraction::{Contraction, Form};
+use crate::layout::{Empty, Layout, Shifts, Skewed};
 use crate::method::Route;
 use crate::stage::{Id, Kind, Scheduled, StepId};
 
@@ -16,6 +17,9 @@ const MASK_WORK: f64 = 0.3;
 
 /// A product of ciphertexts that is only added to others, in key switches.
 const SUMMED_PRODUCT_WORK: f64 = 0.06;
+
+/// A rotation that shares its raised input with others, in key switches.
+const HOISTED_WORK: f64 = 0.8;
 
 /// A rotated diagonal is encoded over the primes of P too, which are about as many again as the level's own.
 const AUXILIARY_FACTOR: f64 = 1.8;
@@ -36,12 +40,28 @@ pub(crate) fn work<'a, I: Id, R: Borrow<Route>>(
             let rotations = layout_of(*vector).capacity() as f64;
             return rotations + (1.0 + SUMMED_PRODUCT_WORK * rotations) * layout.ciphertexts as f64;
         }
+        Kind::MatrixProduct { contraction, operands, .. } => {
+            return matrix_product_work(*contraction, Skewed::of(*contraction, layout_of(operands[0]), layout));
+        }
         Kind::Input(_) | Kind::Bootstrap { .. } => 0.0,
         Kind::Multiply { .. } => 1.0,
         Kind::Polynomial { polynomial, .. } => polynomial_work(polynomial.terms()),
         Kind::Mask(_) => MASK_WORK,
     };
     for_each_ciphertext * layout.ciphertexts as f64
+}
+
+/// Each copy of an operand takes a hoisted rotation. Each sum of products is relinearized, and then rotated.
+fn matrix_product_work(contraction: Contraction, skewed: Skewed) -> f64 {
+    let [groups, query_blocks, key_blocks, bands] = skewed.counts();
+    let Shifts { span, query_rows } = skewed.frame.shifts();
+    let [turns, blocks] = [skewed.frame.lanes / span, contraction.channels.div_ceil(skewed.frame.lanes)];
+    let of_queries = (query_blocks * blocks * turns * query_rows) as f64;
+    let of_keys = (key_blocks * blocks * turns * (bands * span / query_rows + 1)) as f64;
+    let of_scores = (query_blocks * key_blocks * bands * span) as f64;
+    let sums = if contraction.form == Form::Scores { of_scores } else { of_queries };
+    let products = of_scores * (blocks * turns) as f64;
+    groups as f64 * (HOISTED_WORK * (of_queries + of_keys + of_scores) + sums + SUMMED_PRODUCT_WORK * products)
 }
 
 pub(crate) fn polynomial_work(terms: usize) -> f64 {
@@ -63,7 +83,11 @@ impl<'a> Prices<'a> {
 
     /// The seconds for a key switch of a step whose result is at `level`: a polynomial's are halfway up its depth.
     pub fn key_switch<I, R>(&self, kind: &Kind<I, R>, level: usize) -> f64 {
-        let above = if let Kind::Polynomial { polynomial, .. } = kind { polynomial.depth().div_ceil(2) } else { 1 };
+        let above = match kind {
+            Kind::Polynomial { polynomial, .. } => polynomial.depth().div_ceil(2),
+            Kind::MatrixProduct { .. } => 2,
+            _ => 1,
+        };
         self.switches[(level + above).min(self.switches.len() - 1)]
     }
 

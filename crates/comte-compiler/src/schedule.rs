@@ -14,7 +14,7 @@ use comte_ckks::{Level, Parameters};
 
 use self::ends::Ends;
 pub(crate) use self::ends::{link_shortfall, linked_depth};
-use crate::method::Route;
+use crate::method::{Method, Route};
 use crate::price::Prices;
 use crate::stage::{Alarms, COUNTER_LEVELS, Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Step, StepId};
 
@@ -116,6 +116,10 @@ impl<'a> Planner<'a> {
         paths[0] = Some(Path { seconds: self.bootstrap_seconds(&self.ends.refreshed)?, ..Path::default() });
         for start in 0..count {
             let Some(path) = paths[start].clone() else { continue };
+            // The partial sums that a sum of lanes spills may be of any size, so no bootstrap may see them.
+            if self.masks_partial_sums(start) {
+                continue;
+            }
             let may_absorb = self.bootstraps.is_some() && matches!(self.packed.steps[start].kind, Kind::Mask(_));
             for end in self.segment_ends(start) {
                 for absorbs_mask in [false, true].into_iter().filter(|&absorbs| may_absorb || !absorbs) {
@@ -137,6 +141,12 @@ impl<'a> Planner<'a> {
             end = path.start;
         }
         Some(placement)
+    }
+
+    fn masks_partial_sums(&self, step: usize) -> bool {
+        let Kind::Mask(input) = self.packed.steps[step].kind else { return false };
+        let Kind::Linear { terms, .. } = &self.packed.steps[input.0].kind else { return false };
+        terms.iter().any(|term| term.route.method == Method::Rowwise && term.map.rows() < term.map.columns())
     }
 
     /// Where a segment from `start` may end. It stops once its own steps are deeper than the whole chain.
@@ -303,6 +313,9 @@ impl Splits<'_> {
     fn split(&mut self, route: &Arc<Route>, level: Level) -> SplitRoute {
         let split = if route.whole {
             Split::BABIES_ONLY
+        } else if let Method::Paired(width) = route.method {
+            // All layers take the same steps, and so the same keys. A giant step costs about four baby steps.
+            Split { modulus: 2 << (width.ilog2() / 2), offset: 0 }
         } else {
             *self.known.entry((level, route.ends(), route.rotations())).or_insert_with_key(
                 |(_, [inputs, outputs], rotations)| {

@@ -41,7 +41,7 @@ pub const SPARSE_WEIGHT: usize = 32;
 pub(crate) const BATCH: usize = 2;
 
 /// `i` and `-i` in every slot. At scale 1 they are monomials, so a product with them is exact and takes no level.
-static I: LazyLock<Plain> = LazyLock::new(|| Plain::vector(vec![Complex::I]).expect("one slot"));
+pub(crate) static I: LazyLock<Plain> = LazyLock::new(|| Plain::vector(vec![Complex::I]).expect("one slot"));
 static MINUS_I: LazyLock<Plain> = LazyLock::new(|| Plain::vector(vec![-Complex::I]).expect("one slot"));
 
 /// A real vector to bootstrap.

@@ -43,7 +43,7 @@ impl Uses<'_> {
         let conjugation = KeyKind::of(Galois::conjugation(self.parameters.log_degree()));
         match &node.op {
             // A power needs no key beyond those of its polynomial.
-            Op::Input | Op::Add { .. } | Op::Power { .. } => {}
+            Op::Input | Op::Add { .. } | Op::TimesI { .. } | Op::Power { .. } => {}
             Op::Rotate { steps, .. } => self.rotations.extend(steps.iter().map(|&steps| (steps, level))),
             Op::Conjugate { .. } => _ = self.keys.insert((conjugation, level)),
             Op::Multiply { products, .. } if products.is_empty() => {}

@@ -97,6 +97,10 @@ impl Lowering<'_, '_> {
                 let x = self.exact(*input, level);
                 self.builder.automorphisms(&x, &[Galois::conjugation(log_degree)])?
             }
+            Op::TimesI { input } => {
+                let x = self.exact(*input, level);
+                self.builder.add(&[(bootstrap::I.clone(), &x)], None)
+            }
             Op::Multiply { products, scaled, .. } => {
                 let mut combination = Combination { offset, ..Combination::new(level, self.product_scale(level)) };
                 for &(weight, a, b) in products {

@@ -115,6 +115,18 @@ impl Circuit {
         self.push_alone(steps.into_iter().map(|step| Op::Rotate { input, steps: vec![step] }), level)
     }
 
+    /// The same for several wires, which share launches. Returns, for each step, the rotation of each wire.
+    pub fn push_rotations_of_each(&mut self, inputs: &[Wire], steps: &[i64], level: Level) -> Vec<Vec<Wire>> {
+        let mut rotations = vec![Vec::new(); steps.len()];
+        self.cut();
+        for &input in inputs {
+            let own = self.push_step(steps.iter().map(|&step| Op::Rotate { input, steps: vec![step] }), level);
+            rotations.iter_mut().zip(own).for_each(|(rotations, wire)| rotations.push(wire));
+        }
+        self.cut();
+        rotations
+    }
+
     /// Appends, for each row, the sum of its products with `column`, and returns their results, one level lower. They are a
     /// function of their own, which reads the column once.
     pub fn push_inner_products(&mut self, rows: &[&[Wire]], column: &[Wire], level: Level) -> Vec<Wire> {

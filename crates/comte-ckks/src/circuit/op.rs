@@ -44,6 +44,8 @@ pub enum Op {
     Rotate { input: Wire, steps: Vec<i64> },
     /// No level.
     Conjugate { input: Wire },
+    /// The product with the imaginary unit, which is exact. No level.
+    TimesI { input: Wire },
     /// A sum of products of ciphertexts, with integer weights, and of plain values and ciphertexts. One level, and
     /// one key switch however many products there are.
     Multiply { products: Vec<(i64, Wire, Wire)>, scaled: Vec<(Plain, Wire)>, offset: Option<Plain> },
@@ -74,6 +76,7 @@ impl Op {
             Self::Linear { .. } | Self::LinearSum(_) => self.matrix_terms().iter().map(|term| term.0).collect(),
             Self::Rotate { input, .. }
             | Self::Conjugate { input }
+            | Self::TimesI { input }
             | Self::Polynomial { input, .. }
             | Self::Power { input, .. }
             | Self::Bootstrap { input, .. }

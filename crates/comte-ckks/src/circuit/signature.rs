@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
         self.push(Token::Node(discriminant(op), node.level));
         op.operands().into_iter().for_each(|wire| self.wire(wire, levels[wire.0]));
         match op {
-            Op::Input | Op::Conjugate { .. } | Op::Linear { .. } | Op::LinearSum(_) => {}
+            Op::Input | Op::Conjugate { .. } | Op::TimesI { .. } | Op::Linear { .. } | Op::LinearSum(_) => {}
             Op::Add { terms, .. } => self.integers(terms.iter().map(|term| term.0)),
             Op::Rotate { steps, .. } => self.integers(steps.iter().copied()),
             Op::Multiply { products, .. } => self.integers(products.iter().map(|product| product.0)),

@@ -156,6 +156,7 @@ impl Propagation<'_> {
             Primitive::MatrixVector(a, b) => {
                 Striped::uniform(matrix_vector::range(&elements[a.0], &elements[b.0], self.primitives[*b].size()))
             }
+            Primitive::MatrixProduct(contraction, [a, b]) => contraction.ranges(&elements[a.0], &elements[b.0]),
             Primitive::Apply { function, input, .. } => self.function(id, function, *input)?,
             Primitive::Compare(input, test) => {
                 let gap = Gap::new(*test, &elements[input.0], &self.primitives[*input].grids, self.resolution);
@@ -212,6 +213,9 @@ impl Propagation<'_> {
             Primitive::Affine { terms, .. } => {
                 let variances = spread(terms, |source, map| self.typical_radii(source, map, calibration), |x| x * x);
                 largest(variances.map(f64::sqrt))
+            }
+            Primitive::MatrixProduct(contraction, _) => {
+                worst_case.map(|range| Interval::around(0.0, range.high / (contraction.summands() as f64).sqrt()))
             }
             _ => worst_case,
         };

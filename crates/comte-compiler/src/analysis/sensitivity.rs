@@ -76,6 +76,11 @@ impl<'a> Differentiator<'a> {
                 gradients.add(*a, of_a);
                 gradients.add(*b, of_b);
             }
+            Primitive::MatrixProduct(contraction, [a, b]) => {
+                let [of_a, of_b] = contraction.gradients(gradient, &self.values[a.0], &self.values[b.0], self.lanes);
+                gradients.add(*a, of_a);
+                gradients.add(*b, of_b);
+            }
             Primitive::Product(a, b) => {
                 gradients.add(*a, times(&self.values[b.0]));
                 gradients.add(*b, times(&self.values[a.0]));
@@ -109,7 +114,13 @@ impl Gradients {
 fn nonlinear_operands(primitives: &Primitives, inputs: &[Batch], lanes: usize) -> Vec<Batch> {
     let mut needed = vec![false; primitives.nodes.len()];
     for node in &primitives.nodes {
-        if matches!(node.primitive, Primitive::Product(..) | Primitive::MatrixVector(..) | Primitive::Apply { .. }) {
+        if matches!(
+            node.primitive,
+            Primitive::Product(..)
+                | Primitive::MatrixVector(..)
+                | Primitive::MatrixProduct(..)
+                | Primitive::Apply { .. }
+        ) {
             node.operands().into_iter().for_each(|operand| needed[operand.0] = true);
         }
     }

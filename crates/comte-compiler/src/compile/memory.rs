@@ -20,8 +20,10 @@ const WORKING_COPIES: usize = 5;
 pub(super) fn check_tensors(primitives: &Primitives, lanes: usize, limit: Option<u64>) -> Result<()> {
     let largest = primitives.largest();
     let inputs: usize = primitives.inputs().map(Node::size).sum();
-    let products =
-        primitives.live().into_iter().filter(|&id| matches!(primitives[id].primitive, Primitive::Product(..)));
+    let products = primitives
+        .live()
+        .into_iter()
+        .filter(|&id| matches!(primitives[id].primitive, Primitive::Product(..) | Primitive::MatrixProduct(..)));
     let encrypted = products.chain(primitives.outputs.iter().copied()).map(|id| primitives[id].size());
     let least = LEAST_ELEMENT_BYTES * encrypted.fold(inputs, usize::max) as u64;
     if let Some(limit) = limit.filter(|&limit| least > limit) {

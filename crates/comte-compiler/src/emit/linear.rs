@@ -8,7 +8,7 @@ use comte_ckks::circuit::{LinearSum, Matrix, Op, Plain, Wire};
 
 use super::{Emitter, Values};
 use crate::layout::{Empty, map_shared};
-use crate::method::{self, Diagonals};
+use crate::method::{self, Diagonals, Method};
 use crate::stage::{SplitRoute, Step, StepId, Term};
 use crate::striped::Striped;
 
@@ -20,10 +20,39 @@ struct Part {
     matrices: Vec<(Wire, Arc<Matrix>)>,
     /// The sum of the matrix products, if the step has computed it together with other outputs'.
     product: Option<Wire>,
+    /// An earlier output with the same summands, whose sum serves this one too.
+    twin: Option<usize>,
 }
 
-/// For each list of rotations that follow, a part of each output.
-type Parts = BTreeMap<Vec<i64>, Vec<Part>>;
+/// What is done to the sum of a part.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Ending {
+    /// It is added to its rotations by every subset of these.
+    rotations: Vec<i64>,
+    /// It is added to its conjugate.
+    conjugates: bool,
+}
+
+impl Ending {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// For each ending, a part of each output.
+type Parts = BTreeMap<Ending, Vec<Part>>;
+
+/// Empties the parts that repeat an earlier one, as those of a broadcast do. One that will take an offset is left alone.
+fn find_twins(parts: &mut [Part], takes_offset: impl Fn(usize) -> bool) {
+    let mut first = HashMap::new();
+    for (index, part) in parts.iter_mut().enumerate().filter(|(index, _)| !takes_offset(*index)) {
+        let matrices: Vec<_> = part.matrices.iter().map(|(wire, matrix)| (*wire, Arc::as_ptr(matrix))).collect();
+        let twin = *first.entry((part.whole.clone(), matrices)).or_insert(index);
+        if twin != index {
+            *part = Part { twin: Some(twin), ..Part::default() };
+        }
+    }
+}
 
 impl Emitter<'_> {
     pub(super) fn linear(
@@ -41,20 +70,20 @@ impl Emitter<'_> {
             .map(|offset| Some(offset).filter(|offset| !matches!(offset, Plain::Constant(0.0))))
             .collect();
         for (after, parts) in &mut parts {
+            find_twins(parts, |index| after.is_empty() && offsets[index].is_some());
             self.multiply_together(step, parts, after.is_empty().then_some(&mut offsets));
         }
+        let mut finished: Vec<Vec<Vec<(i64, Wire)>>> = vec![Vec::new(); parts.len()];
         self.for_each_ciphertext(step, |emitter, index| {
             let mut offset = offsets[index].take();
             let mut sum = Vec::new();
-            for (after, parts) in &mut parts {
+            for ((after, parts), finished) in parts.iter_mut().zip(&mut finished) {
                 let part = std::mem::take(&mut parts[index]);
-                let summands = emitter.summands(part, step.level, after.is_empty().then_some(&mut offset));
-                if after.is_empty() {
-                    sum.extend(summands);
-                } else if !summands.is_empty() {
-                    let part = emitter.add(summands, None, step.level);
-                    sum.push((1, emitter.rotate_and_sum(part, after, step.level)));
-                }
+                finished.push(match part.twin {
+                    Some(twin) => finished[twin].clone(),
+                    None => emitter.finish(part, after, step.level, &mut offset),
+                });
+                sum.extend(&finished[index]);
             }
             if sum.is_empty() {
                 sum.push((0, emitter.wires[terms[0].source.0][0]));
@@ -63,10 +92,23 @@ impl Emitter<'_> {
         })
     }
 
+    /// The wires that a part adds to its output, each with a whole factor. One without an ending may take the offset.
+    fn finish(&mut self, part: Part, after: &Ending, level: Level, offset: &mut Option<Plain>) -> Vec<(i64, Wire)> {
+        let summands = self.summands(part, level, after.is_empty().then_some(offset));
+        if after.is_empty() || summands.is_empty() {
+            return summands;
+        }
+        let sum = self.add(summands, None, level);
+        let sum = self.rotate_and_sum(sum, &after.rotations, level);
+        let conjugate = after.conjugates.then(|| self.circuit.push(Op::Conjugate { input: sum }, level));
+        [sum].into_iter().chain(conjugate).map(|wire| (1, wire)).collect()
+    }
+
     fn add_term(&mut self, step: &Step, term: &Term<StepId, SplitRoute>, parts: &mut Parts) {
         let route = &term.route.route;
         let to = &self.scheduled.layouts[step.layout.0];
-        let after = route.rotations_after(self.scheduled.layout(term.source), to);
+        let rotations = route.rotations_after(self.scheduled.layout(term.source), to);
+        let after = Ending { rotations, conjugates: matches!(route.method, Method::Paired(_)) };
         let parts = parts.entry(after).or_insert_with(|| vec![Part::default(); to.ciphertexts]);
         let matrices = if route.whole { Vec::new() } else { self.matrices(step, term) };
         let mut inputs = HashMap::new();
@@ -87,6 +129,11 @@ impl Emitter<'_> {
         let wires = &self.wires[term.source.0];
         let added = [0].iter().chain(&route.added).map(|distance| (1, wires[first + distance])).collect();
         let sum = self.add(added, None, level);
+        if let Method::Paired(width) = route.method {
+            let behind = self.circuit.push(Op::Rotate { input: sum, steps: vec![-(width as i64)] }, level);
+            let imaginary = self.circuit.push(Op::TimesI { input: behind }, level);
+            return self.add(vec![(1, sum), (1, imaginary)], None, level);
+        }
         self.rotate_and_sum(sum, &route.summed.iter().map(|&amount| amount as i64).collect::<Vec<_>>(), level)
     }
 

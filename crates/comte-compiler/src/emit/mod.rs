@@ -2,13 +2,17 @@
 
 mod alarms;
 mod linear;
+mod matrix_product;
 mod matrix_vector;
 mod polynomial;
+#[cfg(test)]
+mod tests;
 
 use comte_ckks::circuit::{Circuit, Op, Plain, Refresh, Wire};
 use comte_ckks::{Level, Parameters, Slots};
 
 use self::alarms::Total;
+use self::matrix_product::LaneMasks;
 use crate::layout::Empty;
 use crate::stage::{Kind, Scheduled, Step, StepId};
 use crate::striped::Striped;
@@ -40,6 +44,7 @@ struct Emitter<'a> {
     wires: Vec<Vec<Wire>>,
     /// For each layout that has needed them, a mask for each ciphertext.
     masks: Vec<Option<Vec<Plain>>>,
+    lane_masks: LaneMasks,
     /// The alarms so far.
     ranges: Vec<Total>,
     counter: Option<Total>,
@@ -55,6 +60,7 @@ impl<'a> Emitter<'a> {
             values,
             wires: Vec::new(),
             masks,
+            lane_masks: LaneMasks::new(),
             ranges: Vec::new(),
             counter: None,
         };
@@ -114,6 +120,9 @@ impl<'a> Emitter<'a> {
                 emitter.circuit.push(product, level + 1)
             }),
             Kind::MatrixVector(operands) => self.matrix_vector(step, *operands),
+            Kind::MatrixProduct { contraction, factor, operands } => {
+                self.matrix_product(step, *contraction, *factor, *operands)
+            }
             Kind::Polynomial { input, polynomial } => self.polynomial(id, *input, polynomial),
             Kind::Mask(input) => {
                 let masks = self.masks(step);

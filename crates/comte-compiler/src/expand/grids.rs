@@ -15,7 +15,7 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
             let images = terms.iter().map(|(source, map)| image(map, &earlier[*source].grids));
             images.fold(offset.map(|value| Some(Grid::constant(value))), |sum, term| combined(&sum, &term, Grid::plus))
         }
-        Primitive::MatrixVector(a, b) => {
+        Primitive::MatrixVector(a, b) | Primitive::MatrixProduct(_, [a, b]) => {
             let [a, b] = [a, b].map(|operand| shared(&earlier[*operand].grids));
             // Any number of terms on a grid stay on the coarsest one that also has zero.
             Striped::uniform(a.zip(b).and_then(|(a, b)| a.times(b)?.union(Grid::constant(0.0))))

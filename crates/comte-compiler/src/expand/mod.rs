@@ -2,6 +2,7 @@
 
 mod builder;
 mod comparisons;
+mod contractions;
 mod grids;
 mod masks;
 mod order;
@@ -12,10 +13,11 @@ use comte_graph::shape::element_count;
 use comte_graph::{Function, Graph, Interval, Label, Node, Op, Reduction, Result, Sliding, Value, invalid};
 
 use self::builder::{Builder, Operand};
+use self::products::last_two;
 use crate::grid::Grids;
 use crate::map::{Kernel, Map};
-use crate::matrix_vector;
 use crate::stage::{Fact, Primitive, Primitives};
+use crate::{contraction, matrix_vector};
 
 /// `inputs` has the grids of each input.
 pub(crate) fn expand(graph: &Graph, inputs: &[Grids]) -> Primitives {
@@ -54,8 +56,12 @@ pub(crate) fn check_sizes(graph: &Graph) -> Result<()> {
         if let Op::MatrixProduct(a, b) = node.op
             && graph.as_constant(a).or(graph.as_constant(b)).is_none()
         {
-            let terms = [&node.shape[..], &graph.shape(a)[graph.shape(a).len() - 1..]].concat();
-            element_count(&terms).map_err(|error| error.within("the terms of a product of encrypted matrices"))?;
+            let (outer, [m, n]) = (&node.shape[..node.shape.len() - 2], last_two(&node.shape));
+            let [_, k] = last_two(graph.shape(a));
+            let is_whole = contraction::suits(outer.iter().product(), [m, k, n]);
+            let held = if is_whole { vec![m.max(n), k] } else { vec![m, n, k] };
+            element_count(&[outer, &held].concat())
+                .map_err(|error| error.within("the terms of a product of encrypted matrices"))?;
         }
     }
     Ok(())
@@ -268,6 +274,23 @@ mod tests {
         agrees(&[3, 4], |g, x| Ok(weights(g, &[2, 4, 5])).and_then(|w| g.matmul(x, w)));
         agrees(&[2, 3, 4], |g, x| Ok(weights(g, &[5, 1, 6, 3])).and_then(|w| g.matmul(w, x)));
         agrees(&[2, 3, 4], |g, x| g.transpose(x, &[0, 2, 1]).and_then(|t| g.matmul(x, t)));
+    }
+
+    #[test]
+    fn large_products_of_encrypted_matrices_are_contractions_and_scores_keep_their_role() {
+        let primitives = agrees(&[3, 40, 24], |g, x| {
+            let transposed = g.transpose(x, &[0, 2, 1])?;
+            let scores = g.matmul(x, transposed)?;
+            let squares = g.mul(scores, scores)?;
+            let first_head = g.take(x, 0, &[0])?;
+            g.matmul(squares, first_head)
+        });
+        let forms = primitives.nodes.iter().filter_map(|node| match node.primitive {
+            Primitive::MatrixProduct(contraction, _) => Some(contraction.form),
+            _ => None,
+        });
+        assert_eq!(forms.collect::<Vec<_>>(), [contraction::Form::Scores, contraction::Form::Mixtures]);
+        assert_eq!(primitives.largest(), 3 * 40 * 40);
     }
 
     #[test]

@@ -50,8 +50,11 @@ impl Builder {
         self.affine(vec![(x.clone(), map)], shape)
     }
 
-    /// The product of two encrypted matrices, which holds all `m k n` terms at once.
+    /// The product of two encrypted matrices. A small or a thin one holds all its `m k n` terms at once.
     pub fn encrypted_product(&mut self, a: &Operand, b: &Operand, shape: &[usize]) -> Operand {
+        if let Some(product) = self.contraction(a, b, shape) {
+            return product;
+        }
         let a = self.reshape(a, &[&a.shape[..], &[1]].concat());
         let b = self.reshape(b, &[&b.shape[..b.shape.len() - 2], &[1], &last_two(&b.shape)].concat());
         let terms = self.multiply(&a, &b);
@@ -87,7 +90,7 @@ impl Builder {
     }
 }
 
-fn last_two(shape: &[usize]) -> [usize; 2] {
+pub(super) fn last_two(shape: &[usize]) -> [usize; 2] {
     [shape[shape.len() - 2], shape[shape.len() - 1]]
 }
 

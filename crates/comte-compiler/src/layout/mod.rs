@@ -9,6 +9,8 @@ mod canvas;
 mod diagonals;
 mod ordered;
 mod pattern;
+mod rows;
+mod skewed;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +22,8 @@ pub(crate) use self::canvas::Canvas;
 pub(crate) use self::diagonals::Diagonals;
 pub(crate) use self::ordered::Order;
 pub(crate) use self::pattern::{Empty, Pattern, map_shared, vector};
+pub(crate) use self::rows::RowPlaces;
+pub(crate) use self::skewed::{Frame, Shifts, Skewed};
 
 /// A tensor smaller than a ciphertext repeats with a power-of-two period. A larger one fills several ciphertexts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +41,7 @@ pub(crate) enum Placement {
     /// For each element, its ciphertext times the period, plus its slot.
     Listed(Arc<[u32]>),
     Diagonals(Diagonals),
+    Skewed(Skewed),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -133,6 +138,7 @@ impl Layout {
             Placement::Tiled(axes) => axes.iter().map(|axis| axis.length).product(),
             Placement::Listed(positions) => positions.len(),
             Placement::Diagonals(Diagonals { rows, columns }) => rows * columns,
+            Placement::Skewed(Skewed { heads, queries, keys, .. }) => heads * queries * keys,
         }
     }
 
@@ -152,6 +158,7 @@ impl Layout {
             Placement::Tiled(axes) => axes,
             Placement::Listed(positions) => return positions.clone(),
             Placement::Diagonals(diagonals) => return diagonals.positions(self.period).collect(),
+            Placement::Skewed(skewed) => return skewed.positions().collect(),
         };
         let mut positions = vec![0];
         for axis in axes {
@@ -282,6 +289,7 @@ impl fmt::Display for Layout {
             Placement::Tiled(axes) => axes,
             Placement::Listed(_) => return write!(f, "listed/{}", self.period),
             Placement::Diagonals(_) => return write!(f, "diagonals/{}", self.period),
+            Placement::Skewed(_) => return write!(f, "skewed/{}", self.period),
         };
         let describe = |tile: &Tile| match tile.step {
             Step::Slots(slots) => format!("{}s{slots}", tile.size),

@@ -6,6 +6,7 @@
 
 mod functions;
 mod links;
+mod matrix_product;
 mod matrix_vector;
 mod pending;
 
@@ -139,6 +140,7 @@ pub(crate) fn lower(
     let counted = writer.lowering.signs.iter().filter(|sign| counts && ranges.gap(sign.node).is_counted());
     writer.lowering.lowered.counted = counted.map(|sign| sign.step).collect();
     writer.move_factors_to_vectors();
+    writer.move_factors_to_products();
     writer.lowering.lowered.links = primitives.links.renamed(|node| writer.lowering.result_of(node));
     writer.lowering
 }
@@ -170,6 +172,8 @@ struct Writer<'a> {
 enum Reader {
     /// It learns the scale, which must therefore be one number.
     Client,
+    /// It needs one scale too, and a step that nothing else reads.
+    MatrixProduct,
     Steps,
 }
 
@@ -234,6 +238,7 @@ impl Writer<'_> {
             Primitive::Affine { terms, offset } => self.affine(terms, offset),
             Primitive::Product(a, b) => self.product(node, [*a, *b]),
             Primitive::MatrixVector(a, b) => self.matrix_vector(node, [*a, *b]),
+            Primitive::MatrixProduct(contraction, operands) => self.matrix_product(node, *contraction, *operands),
             Primitive::Apply { input, .. } | Primitive::Compare(input, _) => {
                 self.function(Call { node, input: *input }, &forms[&node])
             }
@@ -294,7 +299,8 @@ impl Writer<'_> {
             None if reader == Reader::Client => Striped::uniform(self.result_scale(value, sizes.magnitude())),
             None => sizes.map(|size| size.max(SMALLEST_SCALE)),
         };
-        let step = self.linear(node, value.normalised(&scale, &Striped::zero()), bound(&scale), &scale);
+        let make = if reader == Reader::MatrixProduct { Self::new_linear } else { Self::linear };
+        let step = make(self, node, value.normalised(&scale, &Striped::zero()), bound(&scale), &scale);
         (step, scale)
     }
 
@@ -314,6 +320,7 @@ impl Writer<'_> {
         if let [(source, map)] = &value.terms[..]
             && map.as_diagonal().is_some_and(|factors| factors.map(|factor| factor - 1.0).magnitude() < ROUNDING)
             && value.offset.magnitude() < ROUNDING
+            && !matches!(self.lowering.lowered.steps[source.0].kind, Kind::MatrixProduct { .. })
         {
             return *source;
         }
@@ -330,7 +337,7 @@ impl Writer<'_> {
 fn suits(scale: &Striped<f64>, sizes: &Striped<f64>, reader: Reader) -> bool {
     let bounds = Interval::of(sizes.zip(scale, |size, scale| size / scale.abs()).values().iter().copied());
     let is_even = match reader {
-        Reader::Client => scale.as_uniform().is_some(),
+        Reader::Client | Reader::MatrixProduct => scale.as_uniform().is_some(),
         Reader::Steps if sizes.as_uniform().is_some() => bounds.radius() == 0.0,
         Reader::Steps => bounds.high <= MOST_IMBALANCE * bounds.low,
     };

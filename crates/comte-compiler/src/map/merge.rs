@@ -20,6 +20,11 @@ const MOST_OVERLAP: usize = 4;
 /// A view may repeat the rows of a matrix until it has this many entries.
 const REPEATED_ENTRIES: usize = 1 << 20;
 
+/// A layer of this many weights does not merge with a view that keeps less than this share of as many elements. Its
+/// diagonals would be as long as the whole tensor.
+const LARGE_LAYER: usize = 1 << 14;
+const SMALL_PART: usize = 16;
+
 impl Map {
     /// The one map that does `inner` and then this. There is always one if `inner` is diagonal.
     pub fn after(&self, inner: &Self) -> Option<Self> {
@@ -33,6 +38,7 @@ impl Map {
                 }
                 self.view_after(view, inner)
             }
+            (Matrix::Layer(_), Matrix::View(view)) if self.is_large_for_a_part_of(view) => return None,
             (Matrix::Layer(layer), Matrix::View(view)) if view.is_injective() => {
                 let input_scale = layer.input_scale.times(&inner.scale).before_view(view);
                 let layer = Layer { input_scale, before: composed(&layer.before, view), ..layer.clone() };
@@ -57,6 +63,11 @@ impl Map {
         Some(Sparse::collect(self.rows(), self.columns(), |row, entries| {
             tables.iter().for_each(|table| table.row(row, |column, weight| entries.push((column, weight))));
         }))
+    }
+
+    fn is_large_for_a_part_of(&self, view: &View) -> bool {
+        let is_large = self.as_convolution().is_some_and(|layer| layer.weights.len() >= LARGE_LAYER);
+        is_large && view.source_size() >= LARGE_LAYER.max(SMALL_PART * view.size())
     }
 
     /// This map, which is `view` with a scale, after any other.

@@ -32,6 +32,11 @@ pub(crate) enum Method {
     Separable,
     /// The diagonals repeat after this many slots.
     Periodic(usize),
+    /// The slots in a row. Its argument gains an imaginary part, and its result is added to its conjugate.
+    Paired(usize),
+    Rowwise,
+    /// The slots in a row.
+    Skewing(usize),
     Table,
 }
 
@@ -70,7 +75,19 @@ impl Method {
             Self::Elementwise => "elementwise",
             Self::Separable => "separable",
             Self::Periodic(_) => "periodic",
+            Self::Paired(_) => "paired",
+            Self::Rowwise => "rowwise",
+            Self::Skewing(_) => "skewing",
             Self::Table => "table",
+        }
+    }
+
+    /// The slots after which its diagonals repeat, if that is sooner than the layouts do.
+    pub fn period(self) -> Option<usize> {
+        if let Self::Periodic(period) | Self::Paired(period) | Self::Skewing(period) = self {
+            Some(period)
+        } else {
+            None
         }
     }
 }
@@ -95,7 +112,7 @@ impl Route {
 
     /// The slots after which its diagonals repeat.
     pub fn diagonal_period(&self, from: &Layout, to: &Layout) -> usize {
-        if let Method::Periodic(period) = self.method { period } else { from.period.max(to.period) }
+        self.method.period().unwrap_or(from.period.max(to.period))
     }
 
     /// The slots in all of its stored diagonals.
@@ -128,8 +145,9 @@ impl Route {
     }
 
     fn own_work(&self, from: &Layout, to: &Layout, slots: usize) -> f64 {
-        let [inputs, _] = self.ends();
-        let sums = (self.summed.len() * inputs) as f64;
+        let [inputs, outputs] = self.ends();
+        let pairing = if matches!(self.method, Method::Paired(_)) { inputs + outputs } else { 0 };
+        let sums = (self.summed.len() * inputs + pairing) as f64;
         let of_inputs = self.distinct_rotations(|block| block.input) as f64;
         if self.whole {
             return sums + of_inputs;

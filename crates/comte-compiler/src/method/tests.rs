@@ -8,6 +8,7 @@ use super::table::Effort;
 use super::*;
 use crate::layout::Canvas;
 use crate::map::{Entries, Kernel};
+use crate::striped::Striped;
 use crate::testing::{assert_close, random_chain, random_layout, random_values};
 
 /// Each ciphertext's slots, with a layout's period repeated.
@@ -36,11 +37,18 @@ fn follow(route: &Route, &Crossing { map, from, to, .. }: &Crossing, x: &[f64], 
     for (block, diagonals) in route.blocks.iter().zip(diagonals(route, map, from, to)) {
         let added = [0].iter().chain(&route.added).map(|distance| inputs[block.input + distance].clone());
         let input = rotate_and_sum(crate::batch::total(added), route.summed.iter().map(|&amount| amount as i64));
+        // The paired method's imaginary part, and the sum with its conjugate.
+        let (imaginary, doubling) = match route.method {
+            Method::Paired(width) => (rotated(&input, -(width as i64)), 2.0),
+            _ => (vec![0.0; slots], 1.0),
+        };
         for (index, &rotation) in block.rotations.iter().enumerate() {
             let values = diagonals[index].values().unwrap();
-            for (slot, value) in rotated(&input, rotation).into_iter().enumerate() {
-                let weight = if route.whole { block.factors[index] as f64 } else { values[slot % values.len()].re };
-                outputs[block.output][slot] += weight * value;
+            for (slot, (re, im)) in rotated(&input, rotation).into_iter().zip(rotated(&imaginary, rotation)).enumerate()
+            {
+                let weight =
+                    if route.whole { (block.factors[index] as f64).into() } else { values[slot % values.len()] };
+                outputs[block.output][slot] += doubling * (weight.re * re - weight.im * im);
             }
         }
     }
@@ -83,7 +91,47 @@ fn every_method_agrees_with_the_table_on_random_maps_and_layouts() {
         let [from, to] = [0, count].map(|end| random_layout(&mut rng, &shapes[end], slots));
         compare(&Crossing { map: &map, from: &from, to: &to, clean: true }, slots, seed, &mut counts);
     }
-    assert!(counts.len() == 8 && counts.iter().all(|(&name, &count)| count >= 5 || name == "spills"), "{counts:?}");
+    let features = ["elementwise", "separable", "periodic", "rowwise", "whole", "added", "summed", "copied"];
+    assert!(features.iter().all(|feature| counts[feature] >= 5), "{counts:?}");
+}
+
+#[test]
+fn layers_sums_and_broadcasts_in_rows_agree_with_the_table() {
+    let mut counts = BTreeMap::new();
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let [tokens, inputs, outputs] = [2..12, 10..50, 10..50].map(|lengths| rng.usize(lengths));
+        let mut factors = |length: usize| {
+            let count = if rng.bool() { length } else { 1 };
+            Striped::new(1, random_values(&mut rng, count))
+        };
+        let [before, after] =
+            [Map::diagonal(tokens * inputs, factors(inputs)), Map::diagonal(tokens * outputs, factors(outputs))];
+        let sum = Map::kernel(Kernel::Sum { rows: tokens, length: inputs }).after(&before).unwrap();
+        let broadcast = after.after(&Map::view(View::broadcast(&[tokens, 1], &[tokens, outputs]))).unwrap();
+        let [y, x] = [1, tokens].map(Sliding::pointwise);
+        let weights = random_values(&mut rng, inputs * outputs).into();
+        let mut channels: Vec<u32> = (0..outputs as u32).collect();
+        rng.shuffle(&mut channels);
+        let layer = [
+            Map::view(View::transposition(&[tokens, inputs], &[1, 0])),
+            Map::kernel(Kernel::Convolution(
+                Convolution { batch: 1, groups: 1, inputs, outputs, y, x, weights }.into(),
+            )),
+            Map::view(View::transposition(&[outputs, tokens], &[1, 0])),
+            Map::view(View::along(&[tokens, outputs], 1, channels)),
+            after,
+        ];
+        let layer = layer.iter().fold(before, |inner, outer| outer.after(&inner).unwrap());
+        let (width, slots) = (1 << rng.u32(4..6), 1 << rng.u32(6..9));
+        let both = broadcast.after(&sum).unwrap();
+        for map in [layer, sum, broadcast, both] {
+            let [from, to] =
+                [map.columns(), map.rows()].map(|size| Layout::in_rows(&[tokens, size / tokens], 0, width, slots));
+            compare(&Crossing { map: &map, from: &from, to: &to, clean: true }, slots, seed, &mut counts);
+        }
+    }
+    assert!(counts["paired"] == 200 && counts["rowwise"] > 400, "{counts:?}");
 }
 
 fn random_sliding(rng: &mut fastrand::Rng, input: usize) -> Sliding {

@@ -6,7 +6,7 @@ use super::in_place::in_place;
 use crate::layout::{Layout, Order, anchored};
 use crate::map::{Entries, Map};
 use crate::method::table::{self, Effort};
-use crate::method::{Crossing, Method, Route, structured_routes};
+use crate::method::{Crossing, Route, structured_routes};
 
 /// What each ciphertext of a result, and each doubling of its period, will cost later steps, in key switches.
 const CIPHERTEXT_COST: f64 = 12.0;
@@ -113,9 +113,10 @@ pub(super) fn choose(
     let is_free = required.is_empty();
     let mut layouts = required;
     if is_free {
-        let size: usize = shape.iter().product();
-        let unchanged = sources.iter().map(|source| source.layout).filter(|layout| layout.size() == size).take(2);
-        extend(&mut layouts, unchanged.cloned().chain(Order::ALL.map(|order| order.layout(shape, weighing.slots))));
+        extend(
+            &mut layouts,
+            unchanged(sources, shape).chain(Order::ALL.map(|order| order.layout(shape, weighing.slots))),
+        );
         extend(&mut layouts, sources.iter().take(2).flat_map(|source| in_place(source.map, source.layout)));
     }
     let mut options: Vec<Vec<Vec<Route>>> = layouts.iter().map(|layout| structured(sources, layout)).collect();
@@ -143,6 +144,21 @@ pub(super) fn choose(
     cheapest(sources, &layouts, &options, weighing)
 }
 
+/// These layouts, and those that leave the elements of the first terms where they are.
+pub(super) fn with_unmoved(mut layouts: Vec<Layout>, sources: &[Source], shape: &[usize]) -> Vec<Layout> {
+    // An equal layout with other axes would not do in the place of an unchanged one, which needs no route.
+    let unchanged: Vec<Layout> = unchanged(sources, shape).filter(|layout| !layouts.contains(layout)).collect();
+    layouts.extend(unchanged);
+    extend(&mut layouts, sources.iter().take(2).flat_map(|source| in_place(source.map, source.layout)));
+    layouts
+}
+
+fn unchanged<'a>(sources: &'a [Source<'a>], shape: &[usize]) -> impl Iterator<Item = Layout> + use<'a> {
+    let size: usize = shape.iter().product();
+    let layouts = sources.iter().map(|source| source.layout);
+    layouts.filter(move |layout| layout.size() == size).take(2).cloned()
+}
+
 /// Adds the layouts that put some element elsewhere than all the known ones do.
 fn extend(known: &mut Vec<Layout>, more: impl IntoIterator<Item = Layout>) {
     for layout in more {
@@ -164,7 +180,7 @@ fn is_worth_a_table(sources: &[Source], best: &Choice, is_free: bool, weighing: 
     let ciphertexts = sources.iter().map(|source| source.layout.ciphertexts).sum::<usize>() + best.layout.ciphertexts;
     let is_poor = best.cost > weighing.level + POOR_WORK * ciphertexts as f64;
     let is_affordable = sources.iter().all(Source::has_few_entries);
-    let is_periodic = best.routes.iter().any(|route| matches!(route.method, Method::Periodic(_)));
+    let is_periodic = best.routes.iter().any(|route| route.method.period().is_some());
     is_affordable && (is_free || !is_periodic) && (is_poor || sources.iter().all(Source::is_small))
 }
 

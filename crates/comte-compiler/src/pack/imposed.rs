@@ -1,12 +1,23 @@
 //! The layouts that are not packing's to choose.
 
+use super::facts::Facts;
+use super::sequences::Sequences;
 use crate::layout::{Diagonals, Layout};
+use crate::map::Map;
 use crate::stage::{Kind, Lowered};
 
 /// For the first step of each class, its layout if it has no choice: that of an input from another program, or one that a
-/// matrix times a vector needs. Lowering has given each such operand a class of its own.
-pub(super) fn imposed_layouts(lowered: &Lowered, classes: &[usize], slots: usize) -> Vec<Option<Layout>> {
+/// product with an encrypted matrix needs. Lowering has given each such operand a class of its own.
+///
+/// A product of two matrices also gives its layouts to the families of its tensors, and to inputs that it only transposes.
+pub(super) fn imposed_layouts(
+    lowered: &Lowered,
+    Facts { classes, families, .. }: &Facts,
+    sequences: Option<&Sequences>,
+    slots: usize,
+) -> Vec<Option<Layout>> {
     let mut layouts = vec![None; lowered.steps.len()];
+    let mut of_families = layouts.clone();
     for given in &lowered.links.given {
         layouts[classes[given.input]] = Some(given.layout.clone());
     }
@@ -17,6 +28,33 @@ pub(super) fn imposed_layouts(lowered: &Lowered, classes: &[usize], slots: usize
                 layouts[classes[step]] = Some(layout);
             }
         }
+        if let (&Kind::MatrixProduct { contraction, operands: [a, b], .. }, Some(sequences)) = (&step.kind, sequences) {
+            for (step, layout) in [a.0, b.0, index].into_iter().zip(sequences.frame(contraction).layouts(contraction)) {
+                if let Kind::Linear { terms, .. } = &lowered.steps[step].kind
+                    && let [term] = &terms[..]
+                    && matches!(lowered.steps[term.source.0].kind, Kind::Input(_))
+                {
+                    let family = &mut of_families[families[term.source.0]];
+                    *family = family.take().or_else(|| before_transposition(&term.map, &layout));
+                }
+                of_families[families[step]].get_or_insert_with(|| layout.clone());
+                layouts[classes[step]] = Some(layout);
+            }
+        }
+    }
+    for (&class, &family) in classes.iter().zip(families) {
+        layouts[class] = layouts[class].take().or_else(|| of_families[family].clone());
     }
     layouts
+}
+
+/// The layout of a map's argument that has every element where the result has it, if the map only reorders axes.
+fn before_transposition(map: &Map, result: &Layout) -> Option<Layout> {
+    let mut strands = map.as_view().and(map.strands())?;
+    strands.sort_by_key(|strand| std::cmp::Reverse(strand.input.stride));
+    let mut axes = Vec::new();
+    for strand in strands {
+        axes.extend(result.digits(strand.output).filter(|_| strand.links.is_empty())?.into_axes());
+    }
+    Some(Layout::tiled(axes, result.period)).filter(|layout| layout.ciphertexts == result.ciphertexts)
 }

@@ -1,11 +1,14 @@
 //! Layouts for the result of a sum or a transposition that leave every element where it was.
 
-use crate::layout::{Layout, Step, Tile, TiledAxis};
+use crate::layout::{Layout, Placement, Step, Tile, TiledAxis};
 use crate::map::Map;
 
 /// The layout that keeps the tiles of the axes that remain; and the one that also interleaves its ciphertexts in the
 /// slots that a summed axis leaves free. There are none unless the map leaves each remaining axis as it is.
 pub(super) fn in_place(map: &Map, source: &Layout) -> Vec<Layout> {
+    if let Placement::Skewed(skewed) = source.placement {
+        return in_place(map, &skewed.straightened());
+    }
     let Some((kept, freed)) = divided(map, source) else { return Vec::new() };
     let apart = rebuilt(kept.clone(), Step::Ciphertexts);
     let rooms = freed.iter().filter_map(|tile| match tile.step {

@@ -8,15 +8,17 @@ mod choice;
 mod facts;
 mod imposed;
 mod in_place;
+mod sequences;
 mod style;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
-use self::choice::{Choice, Source, Tables, Weighing, choose, later_cost};
+use self::choice::{Choice, Source, Tables, Weighing, choose, later_cost, with_unmoved};
 use self::facts::Facts;
 use self::imposed::imposed_layouts;
+use self::sequences::Sequences;
 use self::style::Style;
 use crate::layout::Layout;
 use crate::map::Entries;
@@ -58,11 +60,14 @@ pub(crate) fn pack(lowered: &Lowered, slots: usize, memory: Memory) -> Packed {
     let facts = Facts::new(lowered);
     let weighing = Weighing { slots, level: LEVEL_COST, spill: LEVEL_COST, diagonal: memory.diagonal_cost() };
     let entries = lowered.steps.iter().map(|step| step.kind.operands().iter().map(|_| OnceLock::new()).collect());
-    let styles = Style::all(lowered, slots);
+    let sequences = Sequences::of(lowered, slots);
+    let imposed = imposed_layouts(lowered, &facts, sequences.as_ref(), slots);
+    let styles = Style::all(lowered, sequences.as_ref(), slots);
     let has_canvas = styles.iter().any(|style| matches!(style, Style::Images(_)));
     let packer = Packer {
         lowered,
         facts,
+        imposed,
         weighing,
         has_canvas,
         entries: entries.collect(),
@@ -76,6 +81,8 @@ pub(crate) fn pack(lowered: &Lowered, slots: usize, memory: Memory) -> Packed {
 struct Packer<'a> {
     lowered: &'a Lowered,
     facts: Facts,
+    /// For the first step of each class.
+    imposed: Vec<Option<Layout>>,
     weighing: Weighing,
     has_canvas: bool,
     /// For each step and term.
@@ -107,16 +114,20 @@ impl Packer<'_> {
     /// `None` if the style costs more than one that is known, or needs a larger table than it may have.
     fn assign(&self, style: &Style, tables: Tables) -> Option<Assignment> {
         let count = self.lowered.steps.len();
-        let layouts = imposed_layouts(self.lowered, &self.facts.classes, self.weighing.slots);
-        let mut assignment = Assignment { layouts, routes: vec![Vec::new(); count], cost: 0.0 };
+        let mut assignment = Assignment { layouts: self.imposed.clone(), routes: vec![Vec::new(); count], cost: 0.0 };
         let least_cost = || self.least_cost.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, step) in self.lowered.steps.iter().enumerate() {
             let class = self.facts.classes[index];
             let shape = &step.tensor.shape;
             if matches!(step.kind, Kind::Linear { .. }) {
-                let fixed = assignment.layouts[class].clone();
-                let required = fixed.map_or_else(|| style.image_layouts(shape), |layout| vec![layout]);
                 let sources = self.sources(index, &assignment.layouts);
+                let required = match (&assignment.layouts[class], style.layouts(shape)) {
+                    (Some(fixed), _) => vec![fixed.clone()],
+                    (None, own) if !own.is_empty() && matches!(style, Style::Rows(_)) => {
+                        with_unmoved(own, &sources, shape)
+                    }
+                    (None, own) => own,
+                };
                 let Choice { layout, routes, cost } = choose(&sources, shape, required, self.weighing(index), tables)?;
                 assignment.layouts[class] = Some(layout);
                 assignment.routes[index] = routes;
@@ -136,6 +147,7 @@ impl Packer<'_> {
 
     fn weighing(&self, step: usize) -> Weighing {
         match (self.facts.expects_bootstraps, self.facts.fresh[step]) {
+            _ if self.facts.may_spill[step] => Weighing { spill: 0.0, ..self.weighing },
             (false, _) => self.weighing,
             (true, true) => Weighing { spill: EARLY_SPILL_COST, ..self.weighing },
             (true, false) => Weighing { spill: ABSORBED_SPILL_COST, ..self.weighing },
@@ -165,7 +177,7 @@ impl Packer<'_> {
         sources.collect()
     }
 
-    /// Makes the table method's routes exact, and puts a mask after each step that spills.
+    /// Makes the table method's routes exact, and puts a mask after each step whose spill would do harm.
     fn finish(&self, Assignment { layouts, mut routes, .. }: Assignment) -> Packed {
         routes.par_iter_mut().enumerate().for_each(|(step, routes)| {
             for (route, source) in routes.iter_mut().zip(self.sources(step, &layouts)) {
@@ -180,7 +192,7 @@ impl Packer<'_> {
             Packed { links, steps: Vec::new(), results: Vec::new(), counted: Vec::new(), layouts: Vec::new() };
         let mut names: Vec<PackedId> = Vec::new();
         for (index, routes) in routes.into_iter().enumerate() {
-            let spills = routes.iter().any(|route| route.spills);
+            let spills = routes.iter().any(|route| route.spills) && !self.facts.may_spill[index];
             let mut routes = routes.into_iter().map(Arc::new);
             let kind = &self.lowered.steps[index].kind;
             let kind = kind.advanced(|operand| names[operand.0], |_| routes.next().expect("each term has a route"));

@@ -2,6 +2,7 @@
 
 use comte_graph::Convolution;
 
+use super::sequences::Sequences;
 use crate::layout::{Canvas, Layout, Order};
 use crate::stage::{Kind, Lowered};
 
@@ -11,11 +12,13 @@ pub(super) enum Style {
     Ordered(Order),
     /// Every image lies on this canvas.
     Images(Canvas),
+    /// Every token has a row of slots.
+    Rows(Sequences),
 }
 
 impl Style {
-    /// The styles that differ for a program, the likeliest first: canvases, from the widest pixels down.
-    pub fn all(lowered: &Lowered, slots: usize) -> Vec<Self> {
+    /// The styles that differ for a program, the likeliest first: canvases, from the widest pixels down, and rows.
+    pub fn all(lowered: &Lowered, sequences: Option<&Sequences>, slots: usize) -> Vec<Self> {
         let mut sliding: Vec<&Convolution> = Vec::new();
         let mut inputs = Vec::new();
         for step in &lowered.steps {
@@ -30,6 +33,11 @@ impl Style {
         }
         let canvases = if sliding.is_empty() { Vec::new() } else { Canvas::all(&sliding, slots) };
         let mut styles: Vec<Self> = canvases.into_iter().rev().map(Self::Images).collect();
+        styles.extend(sequences.cloned().map(Self::Rows));
+        // Products of encrypted matrices have their tensors in rows, so any other order would only add permutations.
+        if sequences.is_some_and(|sequences| sequences.has_products) {
+            return styles;
+        }
         let mut known = Vec::new();
         for order in Order::ALL {
             let layouts: Vec<Layout> = inputs.iter().map(|shape| order.layout(shape, slots)).collect();
@@ -41,14 +49,18 @@ impl Style {
         styles
     }
 
-    /// The layouts that an image of this shape must choose from. There are none for any other tensor.
-    pub fn image_layouts(&self, shape: &[usize]) -> Vec<Layout> {
-        if let Self::Images(canvas) = self { canvas.layouts(shape) } else { Vec::new() }
+    /// The layouts for an image or a sequence of this shape. There are none for any other tensor.
+    pub fn layouts(&self, shape: &[usize]) -> Vec<Layout> {
+        match self {
+            Self::Ordered(_) => Vec::new(),
+            Self::Images(canvas) => canvas.layouts(shape),
+            Self::Rows(sequences) => sequences.layouts(shape),
+        }
     }
 
     /// The layout of an input.
     pub fn layout(&self, shape: &[usize], slots: usize) -> Layout {
         let order = if let Self::Ordered(order) = self { *order } else { Order::RowMajor };
-        self.image_layouts(shape).into_iter().next().unwrap_or_else(|| order.layout(shape, slots))
+        self.layouts(shape).into_iter().next().unwrap_or_else(|| order.layout(shape, slots))
     }
 }

@@ -50,7 +50,7 @@ impl Program {
                     methods.dedup();
                     "linear"
                 }
-                Kind::Multiply { .. } | Kind::MatrixVector(_) => "multiply",
+                Kind::Multiply { .. } | Kind::MatrixVector(_) | Kind::MatrixProduct { .. } => "multiply",
                 Kind::Polynomial { polynomial, .. } => {
                     degree = Some(polynomial.degree());
                     "polynomial"

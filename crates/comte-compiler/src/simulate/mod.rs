@@ -127,6 +127,12 @@ impl Run<'_> {
             Kind::MatrixVector([matrix, vector]) => {
                 matrix_vector::product(&self.values[matrix.index()], &self.values[vector.index()], self.lanes)
             }
+            Kind::MatrixProduct { contraction, factor, operands } => {
+                let [a, b] = operands.map(|operand| &self.values[operand.index()]);
+                let mut product = contraction.product(a, b, self.lanes);
+                product.iter_mut().for_each(|x| *x *= factor);
+                product
+            }
             Kind::Polynomial { input, polynomial } => {
                 let mut value = self.take(input.index(), expiring);
                 self.check_interval(polynomial, tensor, &value);

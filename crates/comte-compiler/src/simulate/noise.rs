@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 
 use comte_ckks::{Parameters, Slots};
 
-use crate::layout::Layout;
+use crate::contraction::{Contraction, Form};
+use crate::layout::{Layout, Skewed};
 use crate::map::{Kernel, Map, Matrix};
+use crate::method::Method;
 use crate::stage::{Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Term};
 use crate::striped::Striped;
 
@@ -18,6 +20,9 @@ const TYPICAL_SLOT: f64 = 0.5;
 
 /// Factors that differ by more than this ratio are uneven.
 const UNEVEN: f64 = 64.0;
+
+/// How many times the variance of a route's rounding grows if it is paired.
+const PAIRED_SPREAD: f64 = 8.0;
 
 /// A sign diverges once its slope times an imaginary part is about 2.5. Noise of this deviation gets there in one slot of 10^9.
 const SAFE_IMAGINARY: f64 = 1.0 / 6.0;
@@ -149,7 +154,65 @@ impl Model<'_> {
                 noises[vector.0].absolute = noises[vector.0].absolute.hypot(SQRT_2 * self.rotation);
             }
         }
+        for (index, step) in self.scheduled.steps.iter().enumerate() {
+            let gathered = self.gathered(step, &noises);
+            noises[index].absolute = noises[index].absolute.hypot(gathered);
+        }
+        // The copies of a product's operands have noise of their own, which the other operand magnifies likewise.
+        for step in &self.scheduled.steps {
+            if let Kind::MatrixProduct { contraction, operands, .. } = step.kind {
+                for (operand, copied) in operands.into_iter().zip(self.of_copies(step, contraction, operands[0])) {
+                    noises[operand.0].absolute = noises[operand.0].absolute.hypot(copied);
+                }
+            }
+        }
         noises
+    }
+
+    /// The noise that a linear step takes from where simulation has none: the paired method from its argument's imaginary
+    /// parts, and a broadcast that sums lanes from the empty ones.
+    fn gathered(&self, step: &Step, noises: &[StepNoise]) -> f64 {
+        let Kind::Linear { terms, .. } = &step.kind else { return 0.0 };
+        let variances = terms.iter().map(|Term { source, map, route }| {
+            let others = match route.route.method {
+                Method::Paired(_) => 1.0,
+                Method::Rowwise | Method::Skewing(_) if map.as_view().is_some() => {
+                    (route.route.summed.len() as f64).exp2() - 1.0
+                }
+                _ => return 0.0,
+            };
+            others * Row::of(map).squares * (noises[source.0].absolute.powi(2) + self.rotation.powi(2))
+        });
+        variances.sum::<f64>().sqrt()
+    }
+
+    fn skewed(&self, step: &Step, contraction: Contraction, first: StepId) -> Skewed {
+        Skewed::of(contraction, self.scheduled.layout(first), &self.scheduled.layouts[step.layout.0])
+    }
+
+    /// The deviation that a product adds to each copy of its operands. Every slot of every mask is rounded.
+    fn of_copies(&self, step: &Step, contraction: Contraction, first: StepId) -> [f64; 2] {
+        let frame = self.skewed(step, contraction, first).frame;
+        let mask = (self.encoding * TYPICAL_SLOT).powi(2) * frame.lanes as f64;
+        let turn = self.rescale.powi(2) + 2.0 * self.rotation.powi(2) + 2.0 * mask;
+        let skew = self.rescale.powi(2) + frame.bands() as f64 * self.rotation.powi(2) + frame.lanes as f64 * mask;
+        [turn.sqrt(), (turn + skew).sqrt()]
+    }
+
+    /// The deviation that a product adds once it has multiplied: each of the result's partial sums is rescaled, rotated
+    /// and masked.
+    fn matrix_product(&self, step: &Step, contraction: Contraction, factor: f64, first: StepId) -> f64 {
+        let frame = self.skewed(step, contraction, first).frame;
+        let shifts = frame.shifts();
+        let sums = match contraction.form {
+            Form::Scores => shifts.span,
+            Form::Mixtures => frame.lanes / shifts.span * shifts.query_rows,
+        };
+        let switched = sums as f64 * factor.powi(2) * (self.rescale.powi(2) + self.rotation.powi(2));
+        // Before the factor, the partial sums together are about as large as the result.
+        let size = (TYPICAL_SLOT * step.tensor.bound / factor.abs()).min(contraction.summands() as f64);
+        let masks = 2.0 * frame.lanes as f64 * (self.encoding * size).powi(2);
+        (switched + masks + self.rescale.powi(2)).sqrt()
     }
 
     fn step(&self, step: &Step) -> StepNoise {
@@ -162,6 +225,9 @@ impl Model<'_> {
                 // Each term has the noise of the matrix's encryption.
                 let terms = self.scheduled.layout(*vector).size() as f64;
                 self.rescale * (1.0 + terms * TYPICAL_SLOT.powi(2)).sqrt()
+            }
+            Kind::MatrixProduct { contraction, factor, operands } => {
+                self.matrix_product(step, *contraction, *factor, operands[0])
             }
             Kind::Polynomial { polynomial, .. } => self.rescale * polynomial_gain(polynomial),
             Kind::Bootstrap { .. } => {
@@ -191,7 +257,11 @@ impl Model<'_> {
         let route = &route.route;
         let from = self.scheduled.layout(*source);
         let row = Row::of(map);
-        let spread = (route.rotations_after(from, to).len() as f64).exp2();
+        let spread = match route.method {
+            // A sum with the conjugate doubles the noise, and both parts of the argument meet each weight's rounding.
+            Method::Paired(_) => PAIRED_SPREAD,
+            _ => (route.rotations_after(from, to).len() as f64).exp2(),
+        };
         let mut rotations = route.blocks.iter().flat_map(|block| block.rotations.iter());
         // An operand that is lowered is rescaled, and one that is rotated gets a key's noise.
         let switched = match (route.summed.is_empty(), rotations.any(|&rotation| rotation != 0)) {

@@ -5,6 +5,7 @@ use comte_graph::{Function, Interval, Label};
 
 use super::Links;
 use crate::batch::{Batch, total};
+use crate::contraction::Contraction;
 use crate::grid::{Grids, snap};
 use crate::map::Map;
 use crate::matrix_vector;
@@ -46,6 +47,7 @@ pub(crate) enum Primitive {
     Product(NodeId, NodeId),
     /// An input that nothing else reads, times a vector.
     MatrixVector(NodeId, NodeId),
+    MatrixProduct(Contraction, [NodeId; 2]),
     /// `tolerance` is an absolute error that does the result no harm.
     Apply {
         function: Function,
@@ -98,6 +100,7 @@ impl Node {
             Primitive::Input(_) => Vec::new(),
             Primitive::Affine { terms, .. } => terms.iter().map(|&(source, _)| source).collect(),
             Primitive::Product(a, b) | Primitive::MatrixVector(a, b) => vec![*a, *b],
+            Primitive::MatrixProduct(_, operands) => operands.to_vec(),
             Primitive::Apply { input, .. } | Primitive::Compare(input, _) | Primitive::Known(input, _) => vec![*input],
         }
     }
@@ -112,7 +115,7 @@ impl Node {
         let kind = match &self.primitive {
             Primitive::Input(_) => return format!("input {}", self.label),
             Primitive::Apply { function, .. } => function.to_string().escape_debug().to_string(),
-            Primitive::Product(..) | Primitive::MatrixVector(..) => "product".into(),
+            Primitive::Product(..) | Primitive::MatrixVector(..) | Primitive::MatrixProduct(..) => "product".into(),
             Primitive::Compare(..) => "comparison".into(),
             _ => "tensor".into(),
         };
@@ -222,6 +225,7 @@ impl Primitives {
             Primitive::Affine { terms, .. } => terms.iter().map(|(_, map)| map.entry_count()).sum(),
             Primitive::Apply { .. } | Primitive::Compare(..) => FUNCTION_WORK * self[node].size(),
             Primitive::MatrixVector(matrix, _) => self[*matrix].size(),
+            Primitive::MatrixProduct(contraction, _) => contraction.terms(),
             _ => self[node].size(),
         });
         work.sum::<usize>().max(1)
@@ -258,6 +262,7 @@ impl Primitives {
                     sum
                 }
                 Primitive::MatrixVector(a, b) => matrix_vector::product(&values[a.0], &values[b.0], lanes),
+                Primitive::MatrixProduct(contraction, [a, b]) => contraction.product(&values[a.0], &values[b.0], lanes),
                 Primitive::Product(a, b) => {
                     let mut product = owned(&mut values, *a);
                     product.iter_mut().zip(&values[b.0]).for_each(|(a, b)| *a *= b);

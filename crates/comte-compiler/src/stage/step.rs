@@ -9,6 +9,7 @@ use comte_graph::{Extent, Interval};
 use comte_math::chebyshev;
 
 use super::Id;
+use crate::contraction::{self, Contraction};
 use crate::map::Map;
 use crate::striped::Striped;
 
@@ -34,6 +35,12 @@ pub(crate) enum Kind<I, R> {
     },
     /// An encrypted matrix, laid out by its diagonals, times an encrypted vector.
     MatrixVector([I; 2]),
+    /// A product of two encrypted matrices, times a number.
+    MatrixProduct {
+        contraction: Contraction,
+        factor: f64,
+        operands: [I; 2],
+    },
     Polynomial {
         input: I,
         polynomial: Arc<Polynomial>,
@@ -139,7 +146,9 @@ impl<I: Id, R> Kind<I, R> {
         match self {
             Self::Input(_) => Vec::new(),
             Self::Linear { terms, .. } => terms.iter().map(|term| term.source).collect(),
-            Self::Multiply { operands, .. } | Self::MatrixVector(operands) => operands.to_vec(),
+            Self::Multiply { operands, .. } | Self::MatrixVector(operands) | Self::MatrixProduct { operands, .. } => {
+                operands.to_vec()
+            }
             Self::Polynomial { input, .. } | Self::Mask(input) | Self::Bootstrap { input, .. } => vec![*input],
         }
     }
@@ -151,6 +160,7 @@ impl<I: Id, R> Kind<I, R> {
     {
         let depth = match self {
             Self::Linear { terms, .. } => return terms.iter().map(|term| (term.source, term.depth())).collect(),
+            Self::MatrixProduct { operands, .. } => return operands.iter().copied().zip(contraction::DEPTHS).collect(),
             Self::Input(_) | Self::Bootstrap { .. } => 0,
             Self::Multiply { .. } | Self::MatrixVector(_) | Self::Mask(_) => 1,
             Self::Polynomial { polynomial, .. } => polynomial.depth(),
@@ -172,6 +182,9 @@ impl<I: Id, R> Kind<I, R> {
                 Kind::Polynomial { input: rename(*input), polynomial: polynomial.clone() }
             }
             Self::MatrixVector(operands) => Kind::MatrixVector(operands.map(rename)),
+            &Self::MatrixProduct { contraction, factor, operands } => {
+                Kind::MatrixProduct { contraction, factor, operands: operands.map(rename) }
+            }
             Self::Mask(input) => Kind::Mask(rename(*input)),
             Self::Bootstrap { input, masks } => Kind::Bootstrap { input: rename(*input), masks: *masks },
         }

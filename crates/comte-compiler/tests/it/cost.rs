@@ -1,4 +1,5 @@
-//! The work in networks of ResNet-20's and ResNet-18's shape, by the cost model, so that a slower program shows without a GPU.
+//! The work in networks of ResNet-20's and ResNet-18's shape, and in a layer of BERT's, by the cost model, so that a slower
+//! program shows without a GPU.
 
 use comte_ckks::Parameters;
 use comte_compiler::{Options, compile};
@@ -60,6 +61,53 @@ impl Network {
         self.classify(x, 1000)
     }
 
+    fn dense(&mut self, x: Value, outputs: usize) -> Result<Value> {
+        let inputs = self.graph.shape(x)[1];
+        let [weights, bias] =
+            [self.random(&[inputs, outputs], (3.0 / inputs as f64).sqrt())?, self.random(&[outputs], 0.1)?]
+                .map(|array| self.graph.constant(array));
+        let product = self.graph.matmul(x, weights)?;
+        self.graph.add(product, bias)
+    }
+
+    /// Layer normalisation of a sum.
+    fn normalise(&mut self, a: Value, b: Value) -> Result<Value> {
+        let x = self.graph.add(a, b)?;
+        let mean = self.graph.mean(x, &[1], true)?;
+        let centred = self.graph.sub(x, mean)?;
+        let squares = self.graph.mul(centred, centred)?;
+        let variance = self.graph.mean(squares, &[1], true)?;
+        let inverse = self.graph.apply(Function::Power(-0.5), variance)?;
+        self.graph.mul(centred, inverse)
+    }
+
+    fn encoder_layer(&mut self, tokens: usize, heads: usize, size: usize) -> Result<()> {
+        let width = heads * size;
+        let x = self.graph.input("x", &[tokens, width], Some((-1.0, 1.0)))?;
+        let mut project = |order: [usize; 3]| {
+            let all = self.dense(x, width)?;
+            let split = self.graph.reshape(all, &[tokens, heads, size])?;
+            self.graph.transpose(split, &order)
+        };
+        let [queries, keys, values] = [project([1, 0, 2])?, project([1, 2, 0])?, project([1, 0, 2])?];
+        let scores = self.graph.matmul(queries, keys)?;
+        let scores = self.graph.scale(scores, (size as f64).sqrt().recip(), 0.0)?;
+        let powers = self.graph.apply(Function::Exp, scores)?;
+        let sums = self.graph.sum(powers, &[2], true)?;
+        let inverses = self.graph.apply(Function::Power(-1.0), sums)?;
+        let shares = self.graph.mul(powers, inverses)?;
+        let mixed = self.graph.matmul(shares, values)?;
+        let ordered = self.graph.transpose(mixed, &[1, 0, 2])?;
+        let joined = self.graph.reshape(ordered, &[tokens, width])?;
+        let attended = self.dense(joined, width)?;
+        let x = self.normalise(x, attended)?;
+        let inner = self.dense(x, 4 * width)?;
+        let inner = self.graph.apply(Function::Gelu, inner)?;
+        let outer = self.dense(inner, width)?;
+        let y = self.normalise(x, outer)?;
+        self.graph.output("y", y)
+    }
+
     fn classify(&mut self, x: Value, classes: usize) -> Result<()> {
         let channels = self.graph.shape(x)[1];
         let (pooled, weights) =
@@ -112,4 +160,11 @@ fn resnet18_keeps_to_its_counts() -> Result<()> {
     let mut network = Network::new();
     network.resnet18()?;
     keeps_to(network, 16, 0.25, [78, 245_972, 5_406_026, 1_705_889, 5_524, 656_593, 2_381, 11_036])
+}
+
+#[test]
+fn a_layer_of_bert_keeps_to_its_counts() -> Result<()> {
+    let mut network = Network::new();
+    network.encoder_layer(128, 12, 64)?;
+    keeps_to(network, 4, 0.05, [17, 84_195, 1_251_139, 463_935, 2_250, 130_811, 2_064, 6_642])
 }

@@ -7,10 +7,11 @@ use comte_graph::{Convolution, Extent, Finish, Interval, Pairwise, Picks, Slidin
 
 use super::lists::Lists;
 use super::wire::{self, Description};
+use crate::contraction::{Contraction, Form};
 use crate::format::limits::tensor_size;
 use crate::format::refusal::{Result, item, require};
 use crate::grid::Grid;
-use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
+use crate::layout::{self, Diagonals, Frame, Layout, Placement, Skewed, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
@@ -128,6 +129,9 @@ impl Reader {
             wire::Placement::Tiled(axes) => Placement::Tiled(axes.into_iter().map(tiled_axis).collect()),
             wire::Placement::Listed(positions) => Placement::Listed(self.lists.share_indices(positions)?),
             wire::Placement::Diagonals { rows, columns } => Placement::Diagonals(Diagonals { rows, columns }),
+            wire::Placement::Skewed { heads, queries, keys, width, lanes, rows, cycle } => {
+                Placement::Skewed(Skewed { heads, queries, keys, frame: Frame { width, lanes, rows, cycle } })
+            }
         };
         Ok(Layout { period, ciphertexts, placement })
     }
@@ -150,6 +154,14 @@ impl Reader {
                 polynomial: item(&self.polynomials, polynomial, "polynomial")?.clone(),
             },
             wire::Kind::MatrixVector(operands) => Kind::MatrixVector(operands.map(StepId)),
+            wire::Kind::MatrixProduct { form, heads, queries, keys, channels, factor, operands } => {
+                let form = match form {
+                    wire::Form::Scores => Form::Scores,
+                    wire::Form::Mixtures => Form::Mixtures,
+                };
+                let contraction = Contraction { form, heads, queries, keys, channels };
+                Kind::MatrixProduct { contraction, factor, operands: operands.map(StepId) }
+            }
             wire::Kind::Mask(input) => Kind::Mask(StepId(input)),
             wire::Kind::Bootstrap { input, masks } => Kind::Bootstrap { input: StepId(input), masks },
         })
@@ -253,6 +265,9 @@ fn route(route: wire::Route, lists: &Lists) -> Result<Route> {
         wire::Method::Elementwise => Method::Elementwise,
         wire::Method::Separable => Method::Separable,
         wire::Method::Periodic(period) => Method::Periodic(period),
+        wire::Method::Paired(width) => Method::Paired(width),
+        wire::Method::Rowwise => Method::Rowwise,
+        wire::Method::Skewing(width) => Method::Skewing(width),
         wire::Method::Table => Method::Table,
     };
     let blocks = each(blocks, |wire::Block { output, input, rotations, factors }| {

@@ -141,6 +141,7 @@ pub(super) enum Placement {
     Tiled(Vec<TiledAxis>),
     Listed(IndexList),
     Diagonals { rows: usize, columns: usize },
+    Skewed { heads: usize, queries: usize, keys: usize, width: usize, lanes: usize, rows: usize, cycle: usize },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -236,12 +237,39 @@ pub(super) struct Step {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Kind {
     Input(usize),
-    Linear { terms: Vec<Term>, offset: Values },
-    Multiply { factor: i64, operands: [usize; 2] },
-    Polynomial { input: usize, polynomial: usize },
+    Linear {
+        terms: Vec<Term>,
+        offset: Values,
+    },
+    Multiply {
+        factor: i64,
+        operands: [usize; 2],
+    },
+    Polynomial {
+        input: usize,
+        polynomial: usize,
+    },
     MatrixVector([usize; 2]),
+    MatrixProduct {
+        form: Form,
+        heads: usize,
+        queries: usize,
+        keys: usize,
+        channels: usize,
+        factor: f64,
+        operands: [usize; 2],
+    },
     Mask(usize),
-    Bootstrap { input: usize, masks: bool },
+    Bootstrap {
+        input: usize,
+        masks: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Form {
+    Scores,
+    Mixtures,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -342,6 +370,9 @@ pub(super) enum Method {
     Elementwise,
     Separable,
     Periodic(usize),
+    Paired(usize),
+    Rowwise,
+    Skewing(usize),
     Table,
 }
 

@@ -4,7 +4,8 @@ use comte_graph::{Convolution, Finish, Pairwise, Picks, Sliding, View, ViewAxis}
 
 use super::lists::{Listing, Table};
 use super::wire::{self, Description};
-use crate::layout::{self, Diagonals, Layout, Placement, Tile, TiledAxis};
+use crate::contraction::{Contraction, Form};
+use crate::layout::{self, Diagonals, Frame, Layout, Placement, Skewed, Tile, TiledAxis};
 use crate::map::{Kernel, Layer, Map, Matrix, Sparse};
 use crate::method::{Block, Method, Route};
 use crate::program::{
@@ -134,6 +135,9 @@ impl<'a> Writer<'a> {
             Placement::Tiled(axes) => wire::Placement::Tiled(axes.iter().map(tiled_axis).collect()),
             Placement::Listed(positions) => wire::Placement::Listed(self.lists.shared_indices(positions)),
             &Placement::Diagonals(Diagonals { rows, columns }) => wire::Placement::Diagonals { rows, columns },
+            &Placement::Skewed(Skewed { heads, queries, keys, frame: Frame { width, lanes, rows, cycle } }) => {
+                wire::Placement::Skewed { heads, queries, keys, width, lanes, rows, cycle }
+            }
         };
         wire::Layout { period: *period, ciphertexts: *ciphertexts, placement }
     }
@@ -165,6 +169,15 @@ impl<'a> Writer<'a> {
                 wire::Kind::Polynomial { input: input.0, polynomial: self.polynomial(polynomial) }
             }
             Kind::MatrixVector(operands) => wire::Kind::MatrixVector(operands.map(|operand| operand.0)),
+            &Kind::MatrixProduct { contraction, factor, operands } => {
+                let Contraction { form, heads, queries, keys, channels } = contraction;
+                let form = match form {
+                    Form::Scores => wire::Form::Scores,
+                    Form::Mixtures => wire::Form::Mixtures,
+                };
+                let operands = operands.map(|operand| operand.0);
+                wire::Kind::MatrixProduct { form, heads, queries, keys, channels, factor, operands }
+            }
             Kind::Mask(input) => wire::Kind::Mask(input.0),
             Kind::Bootstrap { input, masks } => wire::Kind::Bootstrap { input: input.0, masks: *masks },
         }
@@ -251,6 +264,9 @@ impl<'a> Writer<'a> {
                 Method::Elementwise => wire::Method::Elementwise,
                 Method::Separable => wire::Method::Separable,
                 Method::Periodic(period) => wire::Method::Periodic(period),
+                Method::Paired(width) => wire::Method::Paired(width),
+                Method::Rowwise => wire::Method::Rowwise,
+                Method::Skewing(width) => wire::Method::Skewing(width),
                 Method::Table => wire::Method::Table,
             },
             added: added.clone(),

@@ -3,7 +3,7 @@
 use super::tensor::are_distinct;
 use crate::format::limits::tensor_size;
 use crate::format::refusal::{Result, require};
-use crate::layout::{Layout, Placement, Step, Tile, TiledAxis};
+use crate::layout::{Frame, Layout, Placement, Skewed, Step, Tile, TiledAxis};
 
 pub(super) fn check_layout(layout: &Layout, slots: usize) -> Result<()> {
     let Layout { period, ciphertexts, ref placement } = *layout;
@@ -19,6 +19,14 @@ pub(super) fn check_layout(layout: &Layout, slots: usize) -> Result<()> {
             tensor_size([diagonals.rows, diagonals.columns])?;
             let fits = diagonals.rows >= diagonals.columns && diagonals.layouts(period)[0] == *layout;
             require(fits, "a matrix's diagonals do not fill its layout")
+        }
+        Placement::Skewed(skewed) => {
+            let Skewed { heads, queries, keys, frame: Frame { width, lanes, rows, cycle } } = *skewed;
+            tensor_size([heads, queries, keys])?;
+            let are_powers = [width, lanes, rows, cycle].iter().all(|size| size.is_power_of_two());
+            let nest = lanes <= width.min(cycle) && cycle <= rows && rows.checked_mul(width) == Some(period);
+            require(are_powers && nest, "the rows and lanes of skewed scores do not fit their period")?;
+            require(tensor_size(skewed.counts())? == ciphertexts, "skewed scores do not fill their layout")
         }
         Placement::Tiled(axes) => {
             axes.iter().try_for_each(check_axis)?;

@@ -7,9 +7,10 @@ use super::layout::check_layout;
 use super::map::check_map;
 use super::route::check_route;
 use super::tensor::{check_finite, check_shape, check_stripes, check_values};
-use crate::format::limits::Limits;
+use crate::contraction::{Contraction, Form};
+use crate::format::limits::{Limits, tensor_size};
 use crate::format::refusal::{Limit, Result, item, malformed, require};
-use crate::layout::{Layout, Placement};
+use crate::layout::{Layout, Placement, Skewed};
 use crate::map::Matrix;
 use crate::method;
 use crate::program::{InputSpec, Program};
@@ -81,6 +82,10 @@ impl Context<'_> {
                 operands.iter().try_for_each(|&operand| self.check_alike(operand, layout))?;
             }
             Kind::MatrixVector(operands) => self.check_matrix_vector(*operands, layout)?,
+            Kind::MatrixProduct { contraction, factor, operands } => {
+                check_finite(&[*factor])?;
+                self.check_matrix_product(*contraction, *operands, layout)?;
+            }
             Kind::Polynomial { input, polynomial } => {
                 self.check_alike(*input, layout)?;
                 check_polynomial(polynomial, layout.size())?;
@@ -119,6 +124,15 @@ impl Context<'_> {
             return Err(malformed("a matrix does not lie by its diagonals"));
         };
         require(diagonals.layouts(product.period).each_ref() == found, "a vector's layout does not suit its matrix")
+    }
+
+    fn check_matrix_product(&self, contraction: Contraction, [a, b]: [StepId; 2], product: &Layout) -> Result<()> {
+        contraction.shapes().into_iter().try_for_each(|shape| tensor_size(shape).map(drop))?;
+        let found = [self.layout_of(a)?, self.layout_of(b)?, product];
+        let Placement::Skewed(skewed) = found[if contraction.form == Form::Scores { 2 } else { 0 }].placement else {
+            return Err(malformed("a product's scores are not skewed"));
+        };
+        require(skewed.frame.layouts(contraction).each_ref() == found, "a matrix's layout does not suit its product")
     }
 
     fn check_bootstrap(&self, input: StepId, tensor: &Tensor, layout: &Layout) -> Result<()> {
@@ -173,6 +187,12 @@ fn slots(Scheduled { steps, layouts, .. }: &Scheduled) -> impl Iterator<Item = u
 fn operations(Scheduled { steps, layouts, .. }: &Scheduled) -> impl Iterator<Item = usize> {
     let ciphertexts = steps.iter().map(|step| {
         let each = match &step.kind {
+            // No ciphertext of the result takes more products than this, nor more copies of each operand.
+            Kind::MatrixProduct { contraction, operands, .. } => {
+                let first = &layouts[steps[operands[0].0].layout.0];
+                let frame = Skewed::of(*contraction, first, &layouts[step.layout.0]).frame;
+                contraction.summands().next_multiple_of(frame.cycle)
+            }
             Kind::Polynomial { polynomial, .. } => polynomial.degree() + 1,
             Kind::MatrixVector([_, vector]) => layouts[steps[vector.0].layout.0].capacity(),
             _ => 1,

@@ -10,11 +10,13 @@ const LONGEST_ROTATION: u64 = 1 << 17;
 
 pub(super) fn check_route(SplitRoute { route, splits }: &SplitRoute, from: &Layout, to: &Layout) -> Result<()> {
     let Route { method, added, summed, blocks, copied, whole, spills: _, stored_diagonals } = &**route;
-    if let Method::Periodic(period) = *method {
+    if let Some(period) = method.period() {
         require(period.is_power_of_two() && period <= to.period, "the diagonals' period does not fit the layout")?;
     }
     require(are_doublings(summed, from) && are_doublings(copied, to), "a sum or a copy is longer than its period")?;
     require(!whole || summed.is_empty(), "a route that sums first takes no level")?;
+    let is_plain = !whole && summed.is_empty() && copied.is_empty();
+    require(is_plain || !matches!(method, Method::Paired(_)), "a paired route sums, copies or takes no level")?;
     require(splits.len() == blocks.len(), "a block has no split")?;
     require(*whole || *stored_diagonals <= route.diagonals(), "a route stores more diagonals than it uses")?;
     let readable = from.ciphertexts.saturating_sub(added.iter().copied().max().unwrap_or(0));

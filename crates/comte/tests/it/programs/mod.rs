@@ -7,6 +7,7 @@ mod networks;
 mod parts;
 mod random_programs;
 mod refusals;
+mod sequences;
 mod sizes;
 mod state;
 mod tensors;

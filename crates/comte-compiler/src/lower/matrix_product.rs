@@ -1,0 +1,71 @@
+//! The steps for a product of two encrypted matrices.
+//!
+//! The product decides the layouts of its operands and its result, so each meets other steps only through a linear step.
+//! That costs nothing where it changes nothing.
+
+use super::pending::Pending;
+use super::{LOOSEST_BOUND, Reader, Writer};
+use crate::contraction::Contraction;
+use crate::map::Map;
+use crate::scaling::SMALLEST_SCALE;
+use crate::stage::{Kind, LoweredId, NodeId};
+use crate::striped::Striped;
+
+/// The largest bound that a product may have in order to save its reader a level. That reader may subtract an offset.
+const LOOSEST_PRODUCT: f64 = 2.0 * LOOSEST_BOUND;
+
+impl Writer<'_> {
+    pub(super) fn matrix_product(&mut self, node: NodeId, contraction: Contraction, operands: [NodeId; 2]) -> Pending {
+        let [(first, first_scale), (keys, key_scale)] = operands.map(|operand| {
+            let size = Striped::uniform(self.ranges.of(operand).magnitude());
+            self.fit(operand, &self.value(operand).clone(), &size, Reader::MatrixProduct)
+        });
+        let terms = first_scale.at(0) * key_scale.at(0);
+        let size = self.ranges.of(node).magnitude();
+        let scale = if size > SMALLEST_SCALE { size } else { terms };
+        let kind = Kind::MatrixProduct { contraction, factor: terms / scale, operands: [first, keys] };
+        let step = self.push(node, kind, 1.0, &Striped::uniform(scale));
+        self.scaled(step, Striped::uniform(scale), Striped::zero())
+    }
+
+    /// Where only one step reads a product, and multiplies it by a number, the product's own masks take that factor.
+    pub(super) fn move_factors_to_products(&mut self) {
+        let steps = &mut self.lowering.lowered.steps;
+        for product in 0..steps.len() {
+            if !matches!(steps[product].kind, Kind::MatrixProduct { .. }) {
+                continue;
+            }
+            let reads = steps.iter().flat_map(|step| step.kind.operands()).filter(|&step| step == LoweredId(product));
+            let is_read_once = reads.count() == 1;
+            let term = steps.iter_mut().find_map(|step| match &mut step.kind {
+                Kind::Linear { terms, .. } => terms.iter_mut().find(|term| term.source == LoweredId(product)),
+                _ => None,
+            });
+            let Some(term) = term.filter(|term| is_read_once && term.map.as_view().is_some()) else { continue };
+            let is_usable = |factor: &f64| (SMALLEST_SCALE..=LOOSEST_PRODUCT).contains(&factor.abs());
+            let Some(moved) = term.map.scale.as_uniform().filter(is_usable) else { continue };
+            term.map = Map { scale: Striped::one(), ..term.map.clone() };
+            if let Kind::MatrixProduct { factor, .. } = &mut steps[product].kind {
+                *factor *= moved;
+            }
+            steps[product].tensor.bound *= moved.abs();
+            self.lowering.meanings[product].scale /= moved.abs();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{graph, lowered};
+
+    #[test]
+    fn a_factor_after_the_product_takes_no_level() {
+        let lowered = lowered(&graph(&[64, 32], |g, x| {
+            let transposed = g.transpose(x, &[1, 0])?;
+            let scores = g.matmul(x, transposed)?;
+            let shifted = g.scale(scores, 0.3, 1.0)?;
+            g.mul(shifted, shifted)
+        }));
+        assert_eq!(lowered.depth(), 5);
+    }
+}
