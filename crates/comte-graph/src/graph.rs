@@ -100,6 +100,14 @@ impl Graph {
         }
     }
 
+    /// Makes all that reads `old` read `new` instead, which has its shape and comes before it.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        assert!(new.0 < old.0 && self.shape(new) == self.shape(old), "the replacement does not fit");
+        let operands = self.nodes[old.0..].iter_mut().flat_map(|node| node.op.operands_mut());
+        let read = operands.chain(self.outputs.iter_mut().map(|output| &mut output.value));
+        read.filter(|value| **value == old).for_each(|value| *value = new);
+    }
+
     /// Adds a plain constant. It may be empty or hold infinities, until it meets an encrypted tensor.
     pub fn constant(&mut self, array: Array) -> Value {
         self.append(Node { shape: array.shape().to_vec(), op: Op::Constant(array), label: self.label.clone() })

@@ -20,6 +20,7 @@ mod interval;
 pub mod liveness;
 mod node;
 mod pairwise;
+mod pruned;
 pub mod shape;
 mod sparse;
 mod view;

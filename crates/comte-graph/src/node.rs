@@ -186,6 +186,28 @@ impl Op {
             | Self::Assume { input, .. } => vec![*input],
         }
     }
+
+    /// The same, in the same order, to replace them.
+    pub(crate) fn operands_mut(&mut self) -> Vec<&mut Value> {
+        match self {
+            Self::Input(_) | Self::Constant(_) => Vec::new(),
+            Self::Concatenate { parts, .. } => parts.iter_mut().collect(),
+            Self::Combine(terms) => terms.iter_mut().map(|(_, value)| value).collect(),
+            Self::Multiply(a, b) | Self::MatrixProduct(a, b) => vec![a, b],
+            Self::Compare { operands, .. } | Self::Extreme { operands, .. } => operands.iter_mut().collect(),
+            Self::Select { condition, chosen, otherwise } => vec![condition, chosen, otherwise],
+            Self::View { input, .. }
+            | Self::Apply { input, .. }
+            | Self::SparseProduct { input, .. }
+            | Self::Convolve { input, .. }
+            | Self::MaxPool { input, .. }
+            | Self::Reduce { input, .. }
+            | Self::CumulativeSum { input, .. }
+            | Self::Softmax { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Assume { input, .. } => vec![input],
+        }
+    }
 }
 
 /// An operation with the shape of its result.

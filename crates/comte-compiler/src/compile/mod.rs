@@ -35,6 +35,9 @@ use crate::options::Options;
 use crate::pack::Memory;
 use crate::program::Program;
 
+/// The slots of a ciphertext at N = 2^13. A part of a tensor this small takes no fewer ciphertexts than the whole.
+const SMALL_TENSOR: usize = 1 << 12;
+
 /// Compiles a graph, or says why it cannot give the accuracy wanted.
 pub fn compile(graph: &Graph, options: &Options) -> Result<Program> {
     compile_watched(graph, options, &|| ())
@@ -46,6 +49,8 @@ pub fn compile_watched(graph: &Graph, options: &Options, watch: &(dyn Fn() + Syn
     if graph.inputs().is_empty() || graph.outputs().is_empty() {
         return Err(invalid!("the model has no input or no output; give it at least one of each"));
     }
+    let pruned = graph.pruned(SMALL_TENSOR)?;
+    let graph = pruned.as_ref().unwrap_or(graph);
     let study = Study::new(graph, options)?;
     let profiles = Profile::all(&study)?;
     let allowance = Allowance::new(&study, &profiles);

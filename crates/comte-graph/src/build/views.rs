@@ -116,7 +116,7 @@ impl Graph {
         self.push(Op::Concatenate { parts, axis }, shape)
     }
 
-    fn view(&mut self, input: Value, view: View, shape: Vec<usize>) -> Result<Value> {
+    pub(crate) fn view(&mut self, input: Value, view: View, shape: Vec<usize>) -> Result<Value> {
         if view.is_identity() && shape == self.shape(input) {
             return Ok(input);
         }
