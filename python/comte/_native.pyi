@@ -116,7 +116,11 @@ class Tensor:
 class Model:
     @staticmethod
     def from_onnx(
-        path: Path, shapes: Sequence[Sequence[int]], limits: Sequence[int | None], client_steps: bool
+        path: Path,
+        shapes: Sequence[Sequence[int]],
+        sample_shapes: Sequence[tuple[str | None, Sequence[int]]],
+        limits: Sequence[int | None],
+        client_steps: bool,
     ) -> Model: ...
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...

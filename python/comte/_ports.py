@@ -45,7 +45,9 @@ def assigned(names: Sequence[str], given: Sequence[Any], named: Mapping[str, Any
     """One value for each input, from arguments by position and by name."""
     if len(given) > len(names) or set(named) != set(names[len(given) :]):
         found = f"{len(given)} by position" + (f" and {list(named)} by name" if named else "")
-        raise InputError(f"the inputs are {list(names)}, and it was given {found}; give one array for each")
+        missing = [name for name in names[len(given) :] if name not in named]
+        cause = f", without {missing}" if missing else ""
+        raise InputError(f"the inputs are {list(names)}, and it was given {found}{cause}; give one array for each")
     return [*given, *(named[name] for name in names[len(given) :])]
 
 

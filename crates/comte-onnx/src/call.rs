@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use comte_graph::{Array, Finish, Graph, Value};
+use comte_graph::{Array, Domain, Finish, Graph, Value};
 
 use crate::client::{Request, stand_in};
 use crate::tensor::{Client, Kind, Tensor};
@@ -115,7 +115,7 @@ impl<'a> Call<'a> {
             let results = Call::new(self.graph, self.source, &node, vec![Some(input)], self.opset).run(operator)?;
             return Ok(results.into_iter().map(|result| result.value).collect());
         }
-        let values = node.outputs.iter().map(|name| stand_in(self.graph, name, shape, Some((0.0, 1.0))));
+        let values = node.outputs.iter().map(|name| stand_in(self.graph, name, shape, Domain::within(0.0, 1.0)));
         let values = values.collect::<Result<Vec<_>>>()?;
         values.iter().for_each(|&value| self.graph.exempt_from_calibration(value));
         self.requests.push(Request { node, input, values: values.clone() });

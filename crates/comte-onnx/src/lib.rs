@@ -8,6 +8,7 @@ mod call;
 mod client;
 mod gates;
 mod operators;
+mod ports;
 mod proto;
 mod tails;
 mod tensor;
@@ -69,6 +70,8 @@ pub struct Options {
     pub max_elements: usize,
     /// The shapes of the first inputs, for a model that leaves more than the batch size open.
     pub shapes: Vec<Vec<usize>>,
+    /// The shapes of the inputs' samples, by name or else in order. They give the lengths that are still open.
+    pub sample_shapes: Vec<(Option<String>, Vec<usize>)>,
     /// Whether the client may run the first nodes, if they need plain values.
     pub client_steps: bool,
 }
@@ -81,6 +84,7 @@ impl Default for Options {
             max_nesting: 32,
             max_elements: MAX_ELEMENTS,
             shapes: Vec::new(),
+            sample_shapes: Vec::new(),
             client_steps: false,
         }
     }

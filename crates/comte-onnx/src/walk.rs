@@ -14,7 +14,7 @@ use crate::call::{Call, Refusal};
 use crate::client::Placement;
 use crate::tensor::{Kind, Tensor};
 use crate::weights::Source;
-use crate::{Error, Imported, Options, operators, proto, tails};
+use crate::{Error, Imported, Options, operators, ports, proto, tails};
 
 /// A tensor, or the place in [`Walk::faults`] that says why there is none.
 type Slot = Result<Tensor, usize>;
@@ -83,8 +83,9 @@ pub fn import(bytes: Bytes, model_file: Option<&Path>, options: &Options) -> Res
         return Err(Error::Invalid(format!("the model has {found} inputs, not {wanted}; check the model and shapes")));
     }
     walk.count_nodes(inputs.len())?;
+    let mut lengths = ports::Lengths::default();
     for (index, input) in inputs.into_iter().enumerate() {
-        let tensor = walk.input(input, options.shapes.get(index))?;
+        let tensor = walk.input(input, lengths.shape(index, input, options))?;
         scope.names.insert(input.name.clone(), Ok(tensor));
     }
     let results = walk.body(body, &mut scope, 0)?;
@@ -92,35 +93,17 @@ pub fn import(bytes: Bytes, model_file: Option<&Path>, options: &Options) -> Res
 }
 
 impl<'a> Walk<'a> {
-    fn input(&mut self, input: &proto::ValueInfo, given: Option<&Vec<usize>>) -> Result<Tensor, Error> {
+    fn input(&mut self, input: &proto::ValueInfo, shape: Result<Vec<usize>, String>) -> Result<Tensor, Error> {
         let name = &input.name;
         let invalid = |problem: String| Error::Invalid(format!("input {name:?} {problem}"));
         let declared = input.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
         let kind = declared.and_then(|tensor| Kind::of(tensor.data_type.into()));
         let kind = kind
             .ok_or_else(|| invalid("is not a tensor of numbers or text; turn it into one before the model".into()))?;
-        let fixed = |dim: &proto::Dimension| usize::try_from(dim.value?).ok().filter(|&length| length > 0);
-        let dims = declared.and_then(|tensor| tensor.shape.as_ref()).map(|shape| &shape.dims);
-        let lengths: Option<Vec<Option<usize>>> = dims.map(|dims| dims.iter().map(fixed).collect());
-        let written = lengths.iter().flatten().map(|length| length.map_or("?".into(), |length| length.to_string()));
-        let written = written.collect::<Vec<_>>().join(", ");
-        let shape = match (given, &lengths) {
-            (Some(given), None) => Some(given.clone()),
-            (Some(given), Some(lengths)) => {
-                if given.len() != lengths.len() || given.iter().zip(lengths).any(|(&a, b)| b.is_some_and(|b| a != b)) {
-                    return Err(invalid(format!("has shape [{written}], not {given:?}; choose only its open lengths")));
-                }
-                Some(given.clone())
-            }
-            (None, lengths) => lengths.as_ref().and_then(|lengths| {
-                lengths.iter().enumerate().map(|(axis, length)| length.or((axis == 0).then_some(1))).collect()
-            }),
-        };
-        let shape = shape.ok_or_else(|| invalid(format!("leaves its shape [{written}] open; give an input-shape")))?;
+        let shape = shape.map_err(invalid)?;
         self.source.options.elements(&shape)?;
-        let likely_step = (kind != Kind::Real).then(|| comte_graph::Array::scalar(1.0));
-        let domain = comte_graph::Domain { likely_step, ..Default::default() };
-        let value = self.graph.input_in(name, &shape, domain).map_err(|error| Error::Invalid(error.to_string()))?;
+        let value = self.graph.input_in(name, &shape, ports::domain(kind));
+        let value = value.map_err(|error| Error::Invalid(error.to_string()))?;
         let is_double = declared.is_some_and(|tensor| tensor.data_type == proto::DOUBLE);
         let tensor = self.placement.input(name, Tensor { is_double, ..Tensor::new(value, kind) });
         self.count_elements(tensor)

@@ -91,11 +91,14 @@ impl Model {
         py: Python<'_>,
         path: PathBuf,
         shapes: Vec<Vec<usize>>,
+        sample_shapes: Vec<(Option<String>, Vec<usize>)>,
         limits: [Option<usize>; 4],
         client_steps: bool,
     ) -> PyResult<Self> {
         let [bytes, nodes, nesting, elements] = limits;
         let mut options = shapes.iter().fold(OnnxOptions::new(), |options, shape| options.input_shape(shape));
+        options =
+            sample_shapes.iter().fold(options, |options, (name, shape)| options.sample_shape(name.as_deref(), shape));
         options = bytes.into_iter().fold(options, |options, bytes| options.max_model_bytes(bytes as u64));
         options = nodes.into_iter().fold(options, OnnxOptions::max_nodes);
         options = nesting.into_iter().fold(options, OnnxOptions::max_nesting);

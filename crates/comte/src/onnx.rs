@@ -16,9 +16,18 @@ impl OnnxOptions {
         Self::default()
     }
 
-    /// Fixes the shape of the next input: call it once for each, in the model's order.
+    /// Fixes the shape of the next input, in the model's order. Later inputs need no call of their own if the model
+    /// gives their open lengths the same names, as it does for tokens and their mask.
     pub fn input_shape(mut self, shape: &[usize]) -> Self {
         self.0.shapes.push(shape.to_vec());
+        self
+    }
+
+    /// Not part of the public interface: the shape of the samples of a named input, or else of the next one, which
+    /// gives any length that is still open.
+    #[doc(hidden)]
+    pub fn sample_shape(mut self, input: Option<&str>, shape: &[usize]) -> Self {
+        self.0.sample_shapes.push((input.map(String::from), shape.to_vec()));
         self
     }
 

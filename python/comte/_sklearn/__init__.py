@@ -16,7 +16,8 @@ from .. import _native
 from .._arguments import unpack
 from .._compiling import Options, choices, compiled
 from .._errors import Error, InputError, ParameterError, UnsupportedError
-from .._importing import first_line, require
+from .._exporting import first_line
+from .._importing import require
 from .._ports import many_samples, ports, results
 from .._program import Program
 from .._tables import header, is_frame

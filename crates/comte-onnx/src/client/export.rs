@@ -17,6 +17,7 @@ const IR_VERSION: i64 = 9;
 impl Placement {
     /// The client's steps, if the graph's outputs need any.
     pub fn finish(self, graph: &mut Graph, options: &Options) -> Result<Option<Steps>, Error> {
+        self.spare_twins(graph);
         let mut pruned = graph.clone();
         pruned.drop_unused_inputs(0);
         let sent: Vec<usize> = pruned.inputs().iter().map(|input| self.sent[&input.value]).collect();

@@ -4,16 +4,17 @@
 //! The preparation that follows such a node, up to the next layer, goes too: it joins many small tensors into one, and
 //! holds few numbers. Whatever these nodes read, the client computes as well.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use comte_graph::{Array, Graph, Value};
+use comte_graph::{Array, Domain, Graph, Value};
 
 use super::plain;
+use super::twins::Twin;
 use crate::call::{Call, Operator, Refusal, Result};
-use crate::proto;
 use crate::tensor::{Kind, Tensor};
 use crate::weights::Source;
+use crate::{ports, proto};
 
 /// These mix features by the model's weights. Only a tree ensemble after one of them can make it the client's.
 const LAYERS: [&str; 15] = [
@@ -60,12 +61,15 @@ const PREPARATION: [&str; 21] = [
 ];
 const ARITHMETIC: [&str; 6] = ["Add", "Div", "Mul", "Pow", "Sub", "Where"];
 
+/// These leave the elements as they are, and in their order, unless they round.
+pub(super) const RESHAPING: [&str; 7] = ["Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"];
+
 /// The server can run these, but would never see a missing value, or would decide less exactly.
 const BETTER_PLAIN: [&str; 8] =
     ["Binarizer", "Equal", "Greater", "GreaterOrEqual", "Imputer", "IsNaN", "Less", "LessOrEqual"];
 
 /// Attention masks are filled with this or less. The client sends the mask, and not a tensor of that range.
-const MASK_FILL: f64 = -1e4;
+pub const MASK_FILL: f64 = -1e4;
 
 /// Who computes a tensor that depends on the model's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,6 +111,11 @@ pub struct Placement {
     pub(super) sent: HashMap<Value, usize>,
     /// For each step that the server cannot take, the model's node in which it arose.
     pub(super) causes: HashMap<usize, String>,
+    pub(super) twins: Vec<Twin>,
+    /// The client's steps with their results, by the tensors that they read.
+    taken: HashMap<Vec<usize>, Vec<(usize, Vec<Tensor>)>>,
+    /// The client's results that hold only zeros and ones, whatever their type.
+    flags: HashSet<usize>,
     tensors: usize,
 }
 
@@ -126,6 +135,9 @@ impl Placement {
         let Some(place) = call.inputs.iter().flatten().filter_map(|tensor| Some(tensor.origin?.place)).max() else {
             return call.run(operator);
         };
+        if let Some(results) = self.repeated(&call) {
+            return Ok(results);
+        }
         let can_move = place != Place::Server && !LAYERS.contains(&name);
         let prepares = PREPARATION.contains(&name) || (ARITHMETIC.contains(&name) && !fills_mask(&call));
         let is_better_plain = call.source.options.client_steps && BETTER_PLAIN.contains(&name);
@@ -134,7 +146,18 @@ impl Placement {
             && (is_better_plain || (place == Place::Client && prepares))
             && let Ok(probe) = Probe::of(&call)
         {
-            return self.on_client(call, &probe);
+            let has_twin = !is_better_plain && call.node.domain.is_empty();
+            let computed = has_twin.then(|| call.run(operator).ok()?.first().map(|result| result.value)).flatten();
+            let computed =
+                computed.filter(|&value| call.graph.shape(value) == probe.graph.shape(probe.results[0].value));
+            let step = self.steps.len();
+            let results = self.on_client(call, &probe)?;
+            self.twins.extend(results.first().zip(computed).map(|(sent, computed)| Twin {
+                step,
+                sent: sent.value,
+                computed,
+            }));
+            return Ok(results);
         }
         match call.run(operator) {
             Ok(results) => Ok(self.on_server(call, results, if can_move { Place::Either } else { Place::Server })),
@@ -170,22 +193,54 @@ impl Placement {
     }
 
     fn on_client(&mut self, call: Call, probe: &Probe) -> Result<Vec<Tensor>> {
+        let sources = sources(&call);
+        let keeps_flags = RESHAPING.contains(&call.node.operator.as_str()) && self.flags.contains(&sources[0]);
         let count = probe.results.len().min(call.node.outputs.len());
+        let step = self.steps.len();
         let ids = self.record(call.node.clone(), call.opset, call.inputs, count);
         let results = probe.results.iter().zip(&call.node.outputs).zip(ids).map(|((result, name), id)| {
-            let value = stand_in(call.graph, name, probe.graph.shape(result.value), None)?;
+            let values = if keeps_flags { Kind::Truth } else { result.kind };
+            self.flags.extend((values == Kind::Truth).then_some(id));
+            let value = stand_in(call.graph, name, probe.graph.shape(result.value), ports::domain(values))?;
             self.sent.insert(value, id);
             let origin = Some(Origin { id, place: Place::Client });
             Ok(Tensor { origin, is_double: result.is_double, ..Tensor::new(value, result.kind) })
         });
-        results.collect()
+        let results = results.collect::<Result<Vec<_>>>()?;
+        self.taken.entry(sources).or_default().push((step, results.clone()));
+        Ok(results)
+    }
+
+    /// The results of an equal step that the client takes already. Exporters repeat a mask's steps in every layer.
+    fn repeated(&self, call: &Call) -> Option<Vec<Tensor>> {
+        let is_same = |(a, b): (&Option<Tensor>, &Option<Tensor>)| match (a, b) {
+            (Some(a), Some(b)) if a.origin.is_none() && b.origin.is_none() => {
+                (a.kind, a.is_double, &a.classes) == (b.kind, b.is_double, &b.classes)
+                    && call.graph.as_constant(a.value) == call.graph.as_constant(b.value)
+            }
+            (Some(a), Some(b)) => a.origin.map(|origin| origin.id) == b.origin.map(|origin| origin.id),
+            _ => a.is_none() && b.is_none(),
+        };
+        let is_equal = |Step { node, opset, inputs, .. }: &Step| {
+            (&node.operator, &node.domain, *opset) == (&call.node.operator, &call.node.domain, call.opset)
+                && (node.outputs.len(), inputs.len()) == (call.node.outputs.len(), call.inputs.len())
+                && node.attributes == call.node.attributes
+                && inputs.iter().zip(&call.inputs).all(is_same)
+        };
+        let earlier = self.taken.get(&sources(call))?.iter().find(|(step, _)| is_equal(&self.steps[*step]));
+        earlier.map(|(_, results)| results.clone())
     }
 }
 
+/// The ids of a node's inputs, other than constants.
+fn sources(call: &Call) -> Vec<usize> {
+    call.inputs.iter().flatten().filter_map(|tensor| Some(tensor.origin?.id)).collect()
+}
+
 /// An input of the graph for a tensor that the client computes. It is dropped if the server never reads it.
-pub fn stand_in(graph: &mut Graph, name: &str, shape: &[usize], bounds: Option<(f64, f64)>) -> Result<Value> {
+pub fn stand_in(graph: &mut Graph, name: &str, shape: &[usize], domain: Domain) -> Result<Value> {
     let unique = format!("{name} ({})", graph.inputs().len());
-    Ok(graph.input(name, shape, bounds).or_else(|_| graph.input(&unique, shape, bounds))?)
+    Ok(graph.input_in(name, shape, domain.clone()).or_else(|_| graph.input_in(&unique, shape, domain))?)
 }
 
 /// A node's results for inputs of zeros, which tell its shapes and kinds.

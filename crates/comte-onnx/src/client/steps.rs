@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use comte_graph::shape::coordinates;
 use comte_graph::{Array, Figure, Graph, Result as Computed, check_count, check_shape, invalid};
 use prost::Message;
 use prost::bytes::Bytes;
@@ -61,8 +62,11 @@ impl PlainInput {
             return Err(invalid!("input {name:?} holds numbers; the model takes text there"));
         }
         let numbers = if self.is_text() { Array::new(array.shape(), array.shared())? } else { array.clone() };
-        check_shape(name, &self.shape, &numbers)?;
         let is_whole = matches!(self.kind, Kind::Integer | Kind::Truth);
+        check_shape(name, &self.shape, &numbers).map_err(|error| match (&self.shape[..], array.shape()) {
+            (&[1, length @ (2..)], [1, _] | [_]) if is_whole => invalid!("{error}, so pad or truncate it to {length}"),
+            _ => error,
+        })?;
         if let Some(&value) = array.data().iter().find(|x| is_whole && !x.is_nan() && x.fract() != 0.0) {
             return Err(invalid!("input {name:?} holds {}; the model takes whole numbers there", Figure(value)));
         }
@@ -71,6 +75,25 @@ impl PlainInput {
         let tensor = Tensor { classes, is_double: self.is_double, ..Tensor::new(value, self.kind) };
         Ok(Tensor { value: plain::rounded(graph, &tensor)?, ..tensor })
     }
+}
+
+/// Refuses indices that name no row of a look-up table, if its number of rows is given.
+fn check_tokens(indices: &Array, vocabulary: Option<usize>) -> Result<(), String> {
+    for (element, &index) in indices.data().iter().enumerate() {
+        let at = || coordinates(indices.shape(), element);
+        // ONNX counts a negative index from the end, but no vocabulary has such a token.
+        if index < 0.0 {
+            return Err(format!("the index {index} is negative, at {:?}; give one that counts from 0", at()));
+        }
+        if let Some(rows) = vocabulary.filter(|&rows| index >= rows as f64) {
+            return Err(format!(
+                "the index {index} is outside the model's vocabulary of {rows}, at {:?}; use the tokenizer or the \
+                 codes that the model was trained with",
+                at()
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn has_nan(graph: &Graph, tensor: &Tensor) -> bool {
@@ -156,12 +179,16 @@ impl Steps {
         graph: &mut Graph,
         options: &Options,
     ) -> Result<Vec<Tensor>, String> {
-        // ONNX counts a negative index from the end, but no vocabulary has such a token.
-        if let ("Gather", [table, _], [_, Some(indices)]) = (&*node.operator, &node.inputs[..], &inputs[..])
+        if let ("Gather", [table, _], [Some(rows), Some(indices)]) = (&*node.operator, &node.inputs[..], &inputs[..])
             && self.constants.contains_key(table)
-            && let Some(index) = graph.as_constant(indices.value).and_then(|x| x.data().iter().find(|&&i| i < 0.0))
+            && let Some(indices) = graph.as_constant(indices.value)
         {
-            return Err(format!("the index {index} is negative; give one that counts from 0"));
+            let is_by_row = node.attributes.iter().all(|axis| axis.int.unwrap_or(0) == 0);
+            let vocabulary = match graph.shape(rows.value) {
+                &[rows, _] if is_by_row => Some(rows),
+                _ => None,
+            };
+            check_tokens(indices, vocabulary)?;
         }
         let opset =
             self.opsets.iter().find(|opset| opset.domain == node.domain).map_or(i64::MAX, |opset| opset.version);

@@ -6,6 +6,7 @@ use comte_graph::{Comparison, Function, Graph, Value};
 
 use super::constants::{fold_pair, truth};
 use crate::call::{Call, Result, refuse};
+use crate::client::MASK_FILL;
 use crate::tensor::{Kind, Tensor};
 
 type Binary = fn(&mut Graph, Value, Value) -> comte_graph::Result<Value>;
@@ -41,7 +42,7 @@ pub fn divide(c: &mut Call) -> Result<Vec<Tensor>> {
 pub fn power(c: &mut Call) -> Result<Vec<Tensor>> {
     let (base, exponent) = (c.value(0)?, c.value(1)?);
     let whole = c.tensor(0)?.kind != Kind::Real;
-    c.broadcast(&[base, exponent])?;
+    let shape = c.broadcast(&[base, exponent])?;
     let result = if c.is_constant(0) && c.is_constant(1) {
         fold_pair(c, if whole { |a, b| a.powf(b).trunc() } else { f64::powf })?
     } else if let Some(exponents) = c.graph.as_constant(exponent) {
@@ -52,8 +53,8 @@ pub fn power(c: &mut Call) -> Result<Vec<Tensor>> {
         if whole && (first < 0.0 || first.fract() != 0.0) {
             refuse!("a power of encrypted integers cannot be rounded");
         }
-        let (power, broadcast) = (c.graph.pow(base, first)?, c.graph.scale(exponent, 0.0, 0.0)?);
-        c.graph.add(power, broadcast)?
+        let power = c.graph.pow(base, first)?;
+        c.graph.broadcast_to(power, &shape)?
     } else if !whole && c.graph.as_constant(base).is_some_and(|bases| bases.data().iter().all(|&base| base > 0.0)) {
         let log = c.graph.apply(Function::Log, base)?;
         let product = c.graph.mul(log, exponent)?;
@@ -89,10 +90,33 @@ pub fn binarize(c: &mut Call) -> Result<Vec<Tensor>> {
     c.done(result)
 }
 
+/// Whether a constant input is true, if all its elements agree.
+fn uniform_truth(c: &Call, index: usize) -> Option<bool> {
+    let array = c.constant(index).ok()?;
+    [false, true].into_iter().find(|&truth| array.data().iter().all(|&x| (x != 0.0) == truth))
+}
+
+/// Whether one side of a Where is encrypted and the other is a mask's filling.
+fn masks_scores(c: &Call) -> bool {
+    let is_filling = |index| c.constant(index).is_ok_and(|array| array.data().iter().all(|&x| x <= MASK_FILL));
+    (is_filling(1) && !c.is_constant(2)) || (is_filling(2) && !c.is_constant(1))
+}
+
+/// A side that is always true only gives its shape, as where a model makes a mask that may or may not be causal.
+pub fn both(c: &mut Call) -> Result<Vec<Tensor>> {
+    let Some(always) = (0..2).find(|&index| c.input_count() == 2 && uniform_truth(c, index) == Some(true)) else {
+        return chain(c, Graph::mul);
+    };
+    let shape = c.broadcast(&[c.value(0)?, c.value(1)?])?;
+    truth(c.graph.broadcast_to(c.value(1 - always)?, &shape)?)
+}
+
 pub fn select(c: &mut Call) -> Result<Vec<Tensor>> {
     let (condition, a, b) = (c.value(0)?, c.value(1)?, c.value(2)?);
     let shape = c.broadcast(&[condition, a, b])?;
-    let result = if c.is_constant(0) {
+    let result = if let Some(truth) = uniform_truth(c, 0) {
+        c.graph.broadcast_to(if truth { a } else { b }, &shape)?
+    } else if c.is_constant(0) && !masks_scores(c) {
         // Moving elements keeps the infinities and huge integers of a mask or a shape exact.
         let size: usize = shape.iter().product();
         let [condition, a, b] = [condition, a, b].map(|value| {

@@ -55,7 +55,7 @@ fn element_wise(name: &str) -> Option<Operator> {
         "Pow" => arithmetic::power,
         "Neg" => |c| arithmetic::affine(c, -1.0, 0.0),
         "Not" => |c| arithmetic::affine(c, -1.0, 1.0),
-        "And" => |c| arithmetic::chain(c, Graph::mul),
+        "And" => arithmetic::both,
         "Or" => |c| arithmetic::either(c, 1.0),
         "Xor" => |c| arithmetic::either(c, 2.0),
         "IsNaN" => constants::is_nan,

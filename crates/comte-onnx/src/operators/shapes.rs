@@ -1,6 +1,7 @@
 //! Operators that change a tensor's shape or type and leave its elements alone.
 
 use comte_graph::Finish;
+use comte_graph::shape::broadcast;
 
 use super::constants::fold;
 use crate::call::{Call, Result, axes, axis, lengths, refuse};
@@ -69,9 +70,10 @@ pub fn transpose(c: &mut Call) -> Result<Vec<Tensor>> {
 
 pub fn expand(c: &mut Call) -> Result<Vec<Tensor>> {
     let shape = lengths(&c.required_list("lengths", 1)?)?;
-    let (x, zeros) = (c.value(0)?, c.array(&shape, vec![0.0; c.reserve(&shape)?])?);
-    c.broadcast(&[x, zeros])?;
-    let result = c.graph.add(x, zeros)?;
+    c.reserve(&shape)?;
+    let shape = broadcast(&c.shape(0)?, &shape)?;
+    c.reserve(&shape)?;
+    let result = c.graph.broadcast_to(c.value(0)?, &shape)?;
     c.done(result)
 }
 

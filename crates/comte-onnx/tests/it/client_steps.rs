@@ -38,11 +38,52 @@ fn a_look_up_is_refused_with_what_it_would_share_or_else_is_the_clients() {
 
     let imported = load(&embedding()).unwrap();
     assert_eq!(run(&imported, &[2.0, 0.0]).unwrap(), [506.0, 102.0]);
-    for (token, words) in [(3.0, "outside an axis of 3"), (-1.0, "is negative")] {
+    for (token, words) in [(3.0, "outside the model's vocabulary of 3, at [0]"), (-1.0, "is negative")] {
         assert!(run(&imported, &[token, 0.0]).unwrap_err().to_string().contains(words));
     }
     let shared = imported.steps.unwrap().onnx().clone();
     assert!(!shared.windows(4).any(|bytes| bytes == 100f32.to_le_bytes()));
+}
+
+/// The shapes of what the client sends.
+fn sent(Imported { graph, .. }: &Imported) -> Vec<&[usize]> {
+    graph.inputs().iter().map(|input| graph.shape(input.value)).collect()
+}
+
+/// Tokens, their embeddings `e` and a normalisation `n` of those, before these nodes.
+fn normalised(nodes: &[&str]) -> Imported {
+    let weights = [
+        reals("table", &[2, 3], &[1.0, 2.0, 3.0, 4.0, 6.0, 11.0]),
+        reals("gain", &[3], &[1.0, 1.0, 7.0]),
+        reals("dense", &[3, 3], &[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0]),
+        reals("zero", &[], &[0.0]),
+    ];
+    let tokens = node_in(1, "tokens = Cast x", &[attribute("to", number(3, 7))]);
+    let start = ["e = Gather table tokens", "same = Identity e", "n = LayerNormalization same gain"];
+    let nodes: Vec<u8> = start.iter().chain(nodes).flat_map(|text| node(text)).collect();
+    load(&model(&[1, 1], &[weights.concat(), tokens, nodes])).unwrap()
+}
+
+#[test]
+fn the_client_normalises_embeddings_unless_the_server_needs_them_as_they_are() {
+    let last = 7.0 * 1.5f64.sqrt();
+    let after = normalised(&["y = MatMul n dense"]);
+    assert!(sent(&after).len() == 1 && !after.graph.has_functions());
+    assert!((run(&after, &[0.0]).unwrap()[0] - last).abs() < 1e-3);
+
+    let before = normalised(&["d = MatMul n dense", "y = Add d e"]);
+    assert!(sent(&before).len() == 1 && before.graph.has_functions());
+    assert!((run(&before, &[0.0]).unwrap()[0] - (last + 1.0)).abs() < 1e-3);
+    assert_eq!(before.steps.unwrap().shared(), ["a look-up table of 2 x 3 numbers"]);
+}
+
+#[test]
+fn a_mask_that_each_layer_makes_is_sent_once_as_flags() {
+    let layers =
+        ["d = MatMul n dense", "a = Equal x zero", "b = Equal x zero", "c = Where a zero d", "y = Where b zero c"];
+    let imported = normalised(&layers);
+    assert_eq!(sent(&imported), [&[1, 1, 3][..], &[1, 1]]);
+    assert_eq!(imported.graph.inputs()[1].domain.hull(), Some((0.0, 1.0)));
 }
 
 const THRESHOLD: f32 = 0.1;
