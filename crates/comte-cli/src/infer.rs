@@ -22,7 +22,7 @@ const STEPS: usize = 100;
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
+    /// A .npy or .npz file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
     input: PathBuf,
     #[command(flatten)]
     output: OutputArgs,

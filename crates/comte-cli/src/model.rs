@@ -13,7 +13,7 @@ use crate::show;
 pub struct ModelArgs {
     /// The ONNX model
     pub model: PathBuf,
-    /// Typical inputs, from which ranges and polynomials are chosen. A .npy file, a table, or a folder of pictures
+    /// Typical inputs, from which ranges and polynomials are chosen. A .npy or .npz file, a table, or a folder of pictures
     #[arg(long, value_name = "SAMPLES", required_unless_present = "bounds")]
     pub calibrate: Option<PathBuf>,
     /// The least and greatest input value, before normalisation: once, or once for each column. Without samples, a deep model needs far more levels
@@ -35,7 +35,7 @@ pub struct ModelArgs {
     /// The largest error to aim for in any output
     #[arg(long, value_name = "ERROR")]
     target_error: Option<f64>,
-    /// The shape of an input that the model leaves open, such as 1,3,32,32. Give it once for each input
+    /// The shape of an input that the model leaves open, such as 1,3,32,32. Give it once for each input, or once for inputs whose open lengths have the same names
     #[arg(long, value_name = "SHAPE", value_parser = shape)]
     input_shape: Vec<Shape>,
     /// Use a ring of degree 2^N whatever its security. For tests only

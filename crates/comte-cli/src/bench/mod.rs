@@ -7,6 +7,7 @@ mod helr;
 mod ops;
 mod record;
 mod search;
+mod sentences;
 mod sort;
 mod trees;
 
@@ -72,14 +73,17 @@ const WORKLOADS: &[Workload] = &[
     },
     Workload { name: "resnet18", parts: &[], when: When::Named, run: |bench| RESNET_18.run(bench) },
     Workload { name: "resnet50", parts: &[], when: When::Named, run: |bench| RESNET_50.run(bench) },
+    Workload { name: "minilm", parts: &[], when: When::Named, run: |bench| sentences::MINILM.run(bench) },
+    Workload { name: "distilbert", parts: &[], when: When::Named, run: |bench| sentences::DISTILBERT.run(bench) },
+    Workload { name: "bert", parts: &[], when: When::Named, run: |bench| sentences::BERT.run(bench) },
     Workload { name: "search", parts: &[], when: When::Named, run: |bench| search::LARGE.run(bench) },
 ];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// ops (or one of them, such as multiply/23), eager, bootstrap, bootstrap/35, bootstrap/throughput, helr, sort,
-    /// resnet20, resnet20/composite, resnet20/throughput, resnet20/keys, resnet18, resnet50, trees, search or
-    /// search/small [default: the paper's five, those that need data only if it is given]
+    /// resnet20, resnet20/composite, resnet20/throughput, resnet20/keys, resnet18, resnet50, bert, distilbert, minilm,
+    /// trees, search or search/small [default: the paper's five, those that need data only if it is given]
     #[arg(value_name = "WORKLOAD")]
     names: Vec<String>,
     /// The folder of benchmark data
@@ -88,7 +92,7 @@ pub struct Args {
     /// Print one JSON object for each figure
     #[arg(long)]
     json: bool,
-    /// How many test images or rows a model runs under encryption
+    /// How many test images, sentences or rows a model runs under encryption
     #[arg(long, value_name = "N", default_value = "100")]
     limit: NonZeroUsize,
     /// Also give the GPU's time by phase and kind of kernel, beside the cost model's floor

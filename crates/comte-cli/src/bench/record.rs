@@ -107,6 +107,7 @@ impl Record {
         };
         let detail = |(key, value): &(&str, Value)| match value.as_f64().filter(|_| value.is_f64()) {
             Some(number) if number.abs() < 0.01 => format!("{key}={number:.1e}"),
+            Some(number) if (0.999..1.0).contains(&number) => format!("{key}={number:.6}"),
             Some(number) if number.abs() < 10.0 => format!("{key}={number:.3}"),
             Some(number) => format!("{key}={number:.1}"),
             None => format!("{key}={value}"),

@@ -72,7 +72,7 @@ fn commit_together<const COUNT: usize>(files: [NewFile; COUNT]) -> Result<()> {
 /// A client's plain input.
 #[derive(clap::Args)]
 pub struct SampleArgs {
-    /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
+    /// A .npy or .npz file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
     pub input: PathBuf,
     #[command(flatten)]
     pub reading: InputArgs,

@@ -1,10 +1,11 @@
-//! Samples from the files that people have: NumPy arrays, pictures, folders of pictures, and tables of text.
+//! Samples from the files that people have: NumPy arrays and archives, pictures, folders of pictures, and tables of text.
 //!
 //! A file's kind is told by its content, not its name. What comes out has the model's shape. It is finite, unless the
 //! model has steps on the client, which may take text and missing values.
 
 mod header;
 mod npy;
+mod npz;
 mod number;
 mod orientation;
 mod picture;
@@ -83,6 +84,8 @@ impl<'a> Column<'a> {
 struct Wanted<'a> {
     /// The shape of the model's input.
     shape: &'a [usize],
+    /// The name and the shape of each of its inputs.
+    inputs: &'a [(&'a str, &'a [usize])],
     /// If a table's header has all these names, those columns are taken, in this order.
     columns: &'a [String],
     /// For a model with steps on the client, what each element of a sample is. Any may be missing.
@@ -113,7 +116,8 @@ impl Wanted<'_> {
 
 /// Reads samples for a model's inputs from a file of any supported kind, or from a folder of pictures.
 ///
-/// With several inputs, a sample in the file is all of them, flattened and joined. If a table's header has all the
+/// With several inputs, a sample in the file is all of them, flattened and joined, unless it is an `.npz` file
+/// with an array for each. If a table's header has all the
 /// names in `columns`, or else those of the inputs, these columns are taken, in that order.
 pub fn read(path: &Path, ports: &[Port], columns: &[String], args: &InputArgs) -> Result<Samples> {
     read_samples(path, ports, columns, args, false)
@@ -138,7 +142,8 @@ fn read_samples(
     let limit = args.limit.map(NonZeroUsize::get);
     let plain = ports.iter().filter(|port| port.is_plain()).flat_map(|port| vec![Column::of(port); size(port)]);
     let plain = &plain.collect::<Vec<_>>();
-    let wanted = Wanted { shape, columns, plain, limit, max_elements: args.max_elements, for_calibration };
+    let inputs = &ports.iter().map(|port| (port.name(), port.shape())).collect::<Vec<_>>();
+    let wanted = Wanted { shape, inputs, columns, plain, limit, max_elements: args.max_elements, for_calibration };
     let (values, notes) = read_values(path, wanted)?;
     for warning in &notes.warnings {
         show::note(show::inert(&format!("warning: {}: {warning}", path.display())));
@@ -198,8 +203,9 @@ fn read_any(path: &Path, wanted: Wanted) -> Result<(Array, Notes)> {
     }
     let bytes = read_bytes(path, wanted.max_elements)?;
     ensure!(!bytes.is_empty(), "the file is empty; export it again");
-    if bytes.starts_with(b"PK\x03\x04") {
-        bail!("this is a zip archive, such as .npz or .xlsx; save one array with numpy.save, or the sheet as CSV");
+    if bytes.starts_with(npz::MAGIC) {
+        takes_numbers()?;
+        return Ok((npz::decode(&bytes, wanted)?, Notes::default()));
     }
     let extension = extension(path);
     if bytes.starts_with(npy::MAGIC) || extension == "npy" {

@@ -3,7 +3,7 @@ use png::{BitDepth, ColorType};
 use super::*;
 
 fn wanted(shape: &[usize]) -> Wanted<'_> {
-    Wanted { shape, columns: &[], plain: &[], limit: None, max_elements: 1 << 20, for_calibration: false }
+    Wanted { shape, inputs: &[], columns: &[], plain: &[], limit: None, max_elements: 1 << 20, for_calibration: false }
 }
 
 fn load(name: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<f64>, String> {
@@ -58,6 +58,44 @@ fn headers_of_python_2_and_of_other_writers_are_read() {
 fn fortran_order_gives_the_same_samples() {
     let file = npy("|u1", "True", "2, 2, 3", &[0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11]);
     assert_eq!(load("x.npy", &file, wanted(&[1, 2, 3])), Ok((0..12).map(f64::from).collect()));
+}
+
+/// The local part of a zip archive, with 64-bit lengths as NumPy writes them.
+fn archive(members: &[(&str, Vec<u8>)], is_deflated: bool) -> Vec<u8> {
+    use std::io::Read;
+    let member = |(name, data): &(&str, Vec<u8>)| {
+        let mut packed = data.clone();
+        if is_deflated {
+            packed.clear();
+            flate2::read::DeflateEncoder::new(&data[..], Default::default()).read_to_end(&mut packed).unwrap();
+        }
+        let mut checksum = flate2::Crc::new();
+        checksum.update(data);
+        let start =
+            [npz::MAGIC, &[45, 0, 0, 0, 8 * u8::from(is_deflated), 0, 0, 0, 0, 0], &checksum.sum().to_le_bytes()];
+        let lengths = [data.len(), packed.len()].map(|length| (length as u64).to_le_bytes()).concat();
+        let rest = [&[255; 8][..], &[name.len() as u8, 0, 20, 0], name.as_bytes(), &[1, 0, 16, 0], &lengths, &packed];
+        [start.concat(), rest.concat()].concat()
+    };
+    members.iter().flat_map(member).collect()
+}
+
+#[test]
+fn an_archive_gives_each_input_by_its_name() {
+    let wanted = Wanted { inputs: &[("tokens", &[1, 2]), ("mask", &[1, 2])], ..wanted(&[1, 4]) };
+    let mask = ("mask.npy", npy("|u1", "False", "2, 2", &[1, 0, 1, 1]));
+    let tokens = |shape| ("tokens.npy", npy("|u1", "False", shape, &[5, 6, 7, 8]));
+    for is_deflated in [false, true] {
+        let file = archive(&[mask.clone(), ("labels.npy", Vec::new()), tokens("2, 2")], is_deflated);
+        assert_eq!(load("x.npz", &file, wanted), Ok(vec![5.0, 6.0, 1.0, 0.0, 7.0, 8.0, 1.0, 1.0]));
+        (4..file.len()).for_each(|length| assert!(load("x.npz", &file[..length], wanted).is_err()));
+    }
+    refused(load("x.npz", &archive(&[tokens("2, 2")], false), wanted), "the model also takes \"mask\"");
+    refused(load("x.npz", &archive(&[mask.clone(), tokens("1, 4")], false), wanted), "\"tokens\": its shape is (1, 4)");
+    refused(load("x.xlsx", &archive(&[("sheet.xml", Vec::new())], false), wanted), "save the sheet as CSV");
+    let mut changed = archive(&[mask, tokens("2, 2")], false);
+    *changed.last_mut().unwrap() = 9;
+    refused(load("x.npz", &changed, wanted), "damaged");
 }
 
 #[test]

@@ -24,7 +24,7 @@ use crate::show;
 pub struct Args {
     /// The server's address, such as http://127.0.0.1:8417
     url: String,
-    /// A .npy file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
+    /// A .npy or .npz file whose first axis counts samples, a CSV or TSV table, a PNG or JPEG picture, or a folder of pictures
     #[arg(required_unless_present_any = ["stored", "download", "delete", "list"])]
     input: Option<PathBuf>,
     #[command(flatten)]
