@@ -17,7 +17,7 @@ INPUTS = ["input_ids", "attention_mask"]
 KEPT_SENTENCES = 1000
 
 
-class FirstOutput(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     """A classifier's logits, or an encoder's last hidden states."""
 
     def __init__(self, model: Any) -> None:

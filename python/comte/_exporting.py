@@ -92,7 +92,7 @@ def _flattened(module: Any, keywords: list[str]) -> Any:
     """The module with all its inputs by position, and a tuple of tensors as its result."""
     import torch
 
-    class Flattened(torch.nn.Module):
+    class Flattened(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.model = module

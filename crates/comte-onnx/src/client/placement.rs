@@ -276,7 +276,7 @@ fn constants<'a>(call: &'a Call) -> impl Iterator<Item = &'a Array> {
 
 fn fills_mask(call: &Call) -> bool {
     matches!(call.node.operator.as_str(), "Mul" | "Where")
-        && constants(call).any(|array| matches!(array.data(), &[fill] if fill <= MASK_FILL))
+        && constants(call).any(|array| array.data().iter().all(|&fill| fill <= MASK_FILL))
 }
 
 /// Whether it sets each feature against several weights, as naive Bayes does, which makes it a layer.
