@@ -45,7 +45,9 @@ pub(crate) fn work<'a, I: Id, R: Borrow<Route>>(
         }
         Kind::Input(_) | Kind::Bootstrap { .. } => 0.0,
         Kind::Multiply { .. } => 1.0,
-        Kind::Polynomial { polynomial, .. } => polynomial_work(polynomial.terms()),
+        Kind::Polynomial { polynomial, .. } => {
+            return polynomial.sizes(layout).iter().map(|size| polynomial_work(size.terms)).sum();
+        }
         Kind::Mask(_) => MASK_WORK,
     };
     for_each_ciphertext * layout.ciphertexts as f64

@@ -27,6 +27,10 @@ const MANY_DIAGONALS: usize = 512;
 /// How far the numbers of a route's inputs and outputs may tilt its split. Beyond this, the keys would grow too many.
 const MOST_TILT: f64 = 4.0;
 
+/// The share of a run's time that it is worth to keep bootstraps from adding as much noise as the target allows. One more
+/// bit of their precision takes about a third of that, and removes three quarters of the noise's variance.
+const NOISE_PRICE: f64 = 0.1;
+
 /// A result up to this bound leaves at the lowest level. A larger one leaves where the modulus holds so many times its bound.
 const LARGEST_LOWEST_RESULT: f64 = 32.0;
 pub(crate) const RESULT_ROOM: f64 = 64.0;
@@ -37,7 +41,7 @@ pub(crate) struct Placement {
     /// The start of a segment, by the index of its first step.
     cuts: BTreeMap<usize, Cut>,
     ends: Ends,
-    /// An estimate of one run on an H100.
+    /// An estimate of one run on an H100, with the price of bootstrapping any fragile steps.
     pub seconds: f64,
 }
 
@@ -90,6 +94,8 @@ struct Planner<'a> {
     ends: Ends,
     /// The seconds to bootstrap a tensor of each layout.
     bootstraps: Option<Vec<f64>>,
+    /// What a bootstrap's noise costs in seconds, for a step whose fragility is 1.
+    noise_price: f64,
     /// The level at which a bootstrap starts, and the one at which it ends.
     floor: usize,
     top: usize,
@@ -107,7 +113,10 @@ impl<'a> Planner<'a> {
         let floor = parameters.bootstrap_level().map_or(0, |level| level.0);
         let top = parameters.top().0;
         let ends = Ends::new(packed, least_levels(packed, parameters), floor, top);
-        Self { packed, prices, needs, last_use, ends, bootstraps, floor, top }
+        // Bootstraps take about as long as all the other steps.
+        let run: f64 = packed.steps.iter().map(|step| 2.0 * step.work * prices.key_switch(&step.kind, top / 2)).sum();
+        let noise_price = NOISE_PRICE * run * parameters.noise().bootstrap().unwrap_or(0.0).powi(2);
+        Self { packed, prices, needs, last_use, ends, bootstraps, noise_price, floor, top }
     }
 
     fn run(&self) -> Option<Placement> {
@@ -177,7 +186,7 @@ impl<'a> Planner<'a> {
             let level = needed.remove(&PackedId(index)).unwrap_or(0).max(least).max(self.ends.least[index]);
             (level <= self.highest(index)).then_some(())?;
             if absorbs_mask && index == steps.start {
-                seconds += self.bootstraps.as_ref()?[step.layout.0];
+                seconds += self.bootstrap_seconds(&[PackedId(index)])?;
                 continue;
             }
             for &(operand, levels) in &self.needs[index] {
@@ -193,7 +202,10 @@ impl<'a> Planner<'a> {
 
     /// `None` if there are values, and the parameters cannot bootstrap.
     fn bootstrap_seconds(&self, values: &[PackedId]) -> Option<f64> {
-        values.iter().map(|value| Some(self.bootstraps.as_ref()?[self.packed.steps[value.0].layout.0])).sum()
+        let steps = values.iter().map(|value| &self.packed.steps[value.0]);
+        steps
+            .map(|step| Some(self.bootstraps.as_ref()?[step.layout.0] + self.noise_price * step.fragility.powi(2)))
+            .sum()
     }
 
     /// The highest level that a step can have.

@@ -4,11 +4,16 @@ use rayon::prelude::*;
 
 use crate::convolution::{matrix, matrix_mut, multiply};
 use crate::shape::{around, map_rows};
-use crate::{Array, Finish, Graph, Op, Reduction, Result, Sliding, View, invalid};
+use crate::{Array, Finish, Graph, Op, Reduction, Result, Sliding, Value, View, invalid};
 
 impl Graph {
     /// The exact results for one plain array for each input. Only tensors that are still needed are kept.
     pub fn evaluate(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        self.observe(inputs, |_, _| ())
+    }
+
+    /// The same, showing `see` each live tensor on the way.
+    pub fn observe(&self, inputs: &[Array], mut see: impl FnMut(Value, &Array)) -> Result<Vec<Array>> {
         check_count(self.inputs().iter().map(|input| &input.name), inputs)?;
         for (input, array) in self.inputs().iter().zip(inputs) {
             check_shape(&input.name, self.shape(input.value), array)?;
@@ -23,6 +28,7 @@ impl Graph {
                 _ => node.op.operands().into_iter().map(|operand| &values[operand.0]).collect(),
             };
             values[index] = node.op.evaluate(&operands, &node.shape)?;
+            see(Value(index), &values[index]);
             liveness.expiring(index).iter().for_each(|&expired| values[expired] = released.clone());
         }
         self.outputs().iter().map(|output| Finish::apply_all(&output.finish, values[output.value.0].clone())).collect()

@@ -210,7 +210,7 @@ impl Graph {
         Ok(self.append(Node { op, shape, label: self.label.clone() }))
     }
 
-    fn append(&mut self, node: Node) -> Value {
+    pub(crate) fn append(&mut self, node: Node) -> Value {
         self.nodes.push(node);
         Value(self.nodes.len() - 1)
     }

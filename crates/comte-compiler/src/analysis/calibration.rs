@@ -1,10 +1,14 @@
 //! Ranges and histograms seen on calibration samples.
 
+use std::sync::OnceLock;
+
 use comte_graph::{Error, Extent, Interval, Result};
 use rayon::prelude::*;
 
+use super::channels::{channel_classes, channel_extents, median_size};
 use super::histogram::{Distribution, Histogram, channel_runs};
-use crate::batch::{Batch, MOST_LANES};
+use super::leads;
+use crate::batch::{Batch, MOST_LANES, sample};
 use crate::sizes::{MOST_COLUMNS, by_class};
 use crate::stage::{Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
@@ -31,24 +35,34 @@ const LARGEST_TABLE: usize = 1 << 16;
 
 /// What the samples show of each node.
 pub(crate) struct Calibration {
-    /// For each column of a table, and otherwise for the whole tensor.
+    /// For each column of a table or channel with its own range, and otherwise for the whole tensor.
     pub seen: Vec<Striped<Interval>>,
     /// Whether each node's columns may be of unlike sizes: the inputs' are, and no weights have mixed them yet.
     pub has_unlike_columns: Vec<bool>,
     /// For each node that feeds a piecewise-linear function, if the samples are many enough.
     pub distributions: Vec<Option<Distribution>>,
-    margins: Vec<Margin>,
+    /// For each node whose channels have their own ranges.
+    pub channels: Vec<Option<Channels>>,
+    /// For each sample, the least lead of the first output's rows. It is infinite unless those are class scores.
+    pub leads: Vec<f64>,
+    margins: Vec<Widening>,
+}
+
+pub(crate) struct Channels {
+    pub extent: Extent,
+    /// For each channel, what the samples show of its class.
+    pub classes: Striped<Interval>,
 }
 
 /// How a range that was seen is widened.
 #[derive(Clone, Copy)]
-struct Margin {
+struct Widening {
     factor: f64,
     /// The values that were seen.
     observations: f64,
 }
 
-impl Margin {
+impl Widening {
     /// For a range of this share of the values. A handful says little about their spread, so their size widens it too.
     fn widened(self, seen: Interval, share: f64) -> Interval {
         seen.widened((self.factor - 1.0) * seen.radius() + seen.magnitude() / (share * self.observations))
@@ -87,11 +101,23 @@ impl Calibration {
         let is_mixed = primitives.downstream_of(|node| weighted_operands(node).next().is_some());
         let has_unlike_columns: Vec<bool> = is_mixed.iter().map(|is_mixed| has_unlike_inputs && !is_mixed).collect();
         let columns = watched_columns(primitives, &is_mixed, &has_unlike_columns);
+        let is_taken: Vec<bool> = columns.iter().zip(&fitted).map(|(a, b)| a.or(*b).is_some()).collect();
+        let channels = channel_extents(primitives, &is_taken, count);
+        let columns: Vec<Option<Extent>> = columns.iter().zip(&channels).map(|(a, b)| a.or(*b)).collect();
         let watched: Vec<Extent> =
             columns.iter().zip(&fitted).map(|(a, b)| a.or(*b).unwrap_or(Extent::POINT)).collect();
-        let extremes = extremes(primitives, (0..count.div_ceil(lanes)).into_par_iter().map(&batch), lanes, &watched);
-        let mut calibration =
-            Self { seen: Vec::new(), has_unlike_columns, distributions: Vec::new(), margins: Vec::new() };
+        let leads = vec![OnceLock::new(); count.div_ceil(lanes)];
+        let note_leads =
+            |index: usize, outputs: &[Batch]| _ = leads[index].set(least_leads(primitives, outputs, lanes));
+        let extremes = extremes(primitives, (0..leads.len()).into_par_iter().map(&batch), lanes, &watched, note_leads);
+        let mut calibration = Self {
+            seen: Vec::new(),
+            has_unlike_columns,
+            distributions: Vec::new(),
+            channels: Vec::new(),
+            leads: leads.into_iter().filter_map(OnceLock::into_inner).flatten().take(count).collect(),
+            margins: Vec::new(),
+        };
         for (index, (node, mut extremes)) in primitives.nodes.iter().zip(extremes).enumerate() {
             let whole = extremes.iter().copied().fold(Extremes::NONE, Extremes::union);
             if whole.all != Interval::EMPTY && !whole.all.is_finite() {
@@ -104,11 +130,17 @@ impl Calibration {
                 Some(columns) => Striped::new(columns.stride, extremes.iter().map(|column| column.all).collect()),
                 None => Striped::uniform(whole.all),
             });
+            let seen = &calibration.seen[index];
+            calibration
+                .channels
+                .push(channels[index].map(|extent| Channels { extent, classes: channel_classes(seen) }));
+            let of_channels = channels[index].map(|_| tail(&extremes, median_size(seen.values())));
             if columns[index].is_some() {
                 extremes = vec![whole];
             }
-            let factor = if fitted[index].is_some() { margin(&extremes, whole.all) } else { MARGIN };
-            let margin = Margin { factor, observations: (count * node.size()) as f64 };
+            let of_fitted = fitted[index].map(|_| TAIL_MARGIN * tail(&extremes, CHANNEL_FLOOR * whole.all.radius()));
+            let factor = of_channels.or(of_fitted).map_or(MARGIN, |factor| factor.clamp(MARGIN, WIDEST_MARGIN));
+            let margin = Widening { factor, observations: (count * node.size()) as f64 };
             let radius = margin.widened(whole.all, 1.0).radius();
             let histograms = extremes.iter().map(|Extremes { all, .. }| {
                 Histogram::new(Interval::around(all.centre(), (factor * all.radius()).max(CHANNEL_FLOOR * radius)))
@@ -126,7 +158,8 @@ impl Calibration {
 
     /// For each element of a node, what the samples show of its class, with a margin.
     pub fn expected(&self, node: NodeId, classes: &Striped<Interval>) -> Striped<Interval> {
-        let seen = by_class(classes, &self.seen[node.0]);
+        let own = self.channels[node.0].as_ref().map(|channels| channels.classes.clone());
+        let seen = own.unwrap_or_else(|| by_class(classes, &self.seen[node.0]));
         let share = |class: Interval| {
             seen.values().iter().filter(|&&other| other == class).count() as f64 / seen.values().len() as f64
         };
@@ -153,12 +186,20 @@ impl Calibration {
     }
 }
 
-/// The margin for a tensor, from how well the other samples foretell the extreme one in each of its channels.
-fn margin(channels: &[Extremes], whole: Interval) -> f64 {
-    let excesses = channels.iter().filter(|channel| channel.others.is_finite()).map(|Extremes { all, others }| {
-        all.radius_about(others.centre()) / others.radius().max(CHANNEL_FLOOR * whole.radius())
-    });
-    (TAIL_MARGIN * excesses.fold(0.0, f64::max)).clamp(MARGIN, WIDEST_MARGIN)
+/// The largest factor by which the extreme sample of a channel exceeds the range of the others, or the least radius.
+fn tail(channels: &[Extremes], least_radius: f64) -> f64 {
+    let excesses = channels
+        .iter()
+        .filter(|channel| channel.others.is_finite())
+        .map(|Extremes { all, others }| all.radius_about(others.centre()) / others.radius().max(least_radius));
+    excesses.fold(0.0, f64::max)
+}
+
+/// For each sample of a batch.
+fn least_leads(primitives: &Primitives, outputs: &[Batch], lanes: usize) -> Vec<f64> {
+    let leads =
+        (0..lanes).map(|lane| leads(&primitives[primitives.outputs[0]].shape, sample(&outputs[0], lanes, lane)));
+    leads.map(|rows| rows.into_iter().fold(f64::INFINITY, f64::min)).collect()
 }
 
 /// The operands that a node multiplies by plain weights.
@@ -212,21 +253,23 @@ fn channels(primitives: &Primitives) -> Vec<Extent> {
 
 fn extremes(
     primitives: &Primitives,
-    batches: impl ParallelIterator<Item = Vec<Batch>>,
+    batches: impl IndexedParallelIterator<Item = Vec<Batch>>,
     lanes: usize,
     watched: &[Extent],
+    note_outputs: impl Fn(usize, &[Batch]) + Sync,
 ) -> Vec<Vec<Extremes>> {
     let channels = |node: NodeId| watched[node.0];
     let none =
         || (0..watched.len()).map(|node| vec![Extremes::NONE; channels(NodeId(node)).length]).collect::<Vec<_>>();
-    let observed = batches.fold(none, |mut seen, inputs| {
-        primitives.run(&inputs, lanes, |node, values| {
+    let observed = batches.enumerate().fold(none, |mut seen, (index, inputs)| {
+        let outputs = primitives.run(&inputs, lanes, |node, values| {
             let mut spans = vec![Spans::NONE; channels(node).length];
             channel_runs(channels(node), values, lanes).for_each(|(channel, run)| spans[channel].extend(run));
             for (seen, spans) in seen[node.0].iter_mut().zip(spans) {
                 *seen = seen.union(spans.extremes(lanes));
             }
         });
+        note_outputs(index, &outputs);
         seen
     });
     observed.reduce(none, |mut all, more| {

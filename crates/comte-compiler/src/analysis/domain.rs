@@ -5,6 +5,9 @@ use comte_graph::{Function, Interval};
 /// The share of its radius by which a function's interval exceeds its argument's range, for noise and earlier errors.
 const SLACK: f64 = 1.0 / 64.0;
 
+/// The same as a share of each end, for an argument of one sign.
+const RATIO_SLACK: f64 = 1.0 / 32.0;
+
 /// The least slack, as a share of the range's size, so that a constant argument still has an interval.
 const LEAST_SLACK: f64 = 1e-6;
 
@@ -36,6 +39,13 @@ pub(super) fn domain(function: &Function, range: Interval, seen: Option<Interval
         wanted = Interval::new(low, high);
     }
     (wanted.radius() > 0.0).then_some(wanted)
+}
+
+/// The interval on which to fit an inverse whose argument's margins are ratios already.
+pub(super) fn ratio_domain(range: Interval) -> Option<Interval> {
+    let ends =
+        [range.low, range.high].into_iter().flat_map(|end| [end / (1.0 + RATIO_SLACK), end * (1.0 + RATIO_SLACK)]);
+    (range.low > 0.0 || range.high < 0.0).then(|| Interval::of(ends))
 }
 
 /// Towards a pole at zero, a margin is a ratio: an eighth of the range's end, or three quarters of the least value seen.

@@ -2,10 +2,12 @@
 //! are distributed, and how much an error in it matters.
 
 mod calibration;
+mod channels;
 mod columns;
 mod domain;
 mod gap;
 mod histogram;
+mod leads;
 mod ranges;
 mod samples;
 mod sensitivity;
@@ -15,7 +17,8 @@ pub(crate) use calibration::Calibration;
 pub(crate) use columns::bounds_from_samples;
 pub(crate) use gap::{GUARD, Gap, Occupancy};
 pub(crate) use histogram::{Distribution, Histogram};
+pub(crate) use leads::leads;
 pub(crate) use ranges::Ranges;
 pub(crate) use samples::{RandomInput, Samples};
-pub(crate) use sensitivity::sensitivities;
+pub(crate) use sensitivity::{Sensitivities, Sensitivity};
 pub(crate) use worst_case::{Influence, influences};

@@ -1,16 +1,16 @@
 //! The range of every tensor: interval arithmetic from the inputs' bounds, narrowed by calibration where there is any.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use comte_graph::{Error, Function, Interval, Result};
+use comte_graph::{Error, Extent, Function, Interval, Result};
 
-use super::domain::domain;
+use super::domain::{domain, ratio_domain};
 use super::{Calibration, Gap};
 use crate::grid::shared;
 use crate::map::Map;
 use crate::matrix_vector;
 use crate::sizes::{by_class, classes, hull};
-use crate::stage::{Fact, Node, NodeId, Primitive, Primitives};
+use crate::stage::{Fact, Margin, Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
 
 /// A range seen on samples is not believed if it is below this share of what independent operands would give. Terms
@@ -21,13 +21,22 @@ const CANCELLED: f64 = 1.0 / 1024.0;
 /// No range may be larger than this, so that products of scales stay finite.
 const LARGEST: f64 = 1e150;
 
+/// A range whose margin is a ratio takes a proven end instead, if that is within this factor of what the samples show.
+const PROVEN_RATIO: f64 = 8.0;
+
+/// One that lies on a grid reaches down to its step, unless its ends would then be more than this ratio apart.
+const LONGEST_COUNT: f64 = 1024.0;
+
 pub(crate) struct Ranges {
     /// Of each element of each input.
     pub inputs: Vec<Striped<Interval>>,
     /// For each live node, the range of each element's class of like size.
     classes: Vec<Striped<Interval>>,
+    /// For each node, the extent along which its scale may vary.
+    extents: Vec<Extent>,
     /// For each function, the interval that its approximation must cover for each element.
     domains: HashMap<NodeId, Striped<Interval>>,
+    graded: HashSet<NodeId>,
     gaps: HashMap<NodeId, Gap>,
     /// Whether each node keeps to its range, and each function's argument to its interval, for every accepted input.
     proven: Vec<bool>,
@@ -46,7 +55,9 @@ impl Ranges {
         let ranges = Self {
             inputs: inputs.to_vec(),
             classes: unknown.clone(),
+            extents: vec![Extent::POINT; count],
             domains: HashMap::new(),
+            graded: HashSet::new(),
             gaps: HashMap::new(),
             proven: vec![true; count],
         };
@@ -83,6 +94,15 @@ impl Ranges {
         &self.classes[node.0]
     }
 
+    pub fn extent(&self, node: NodeId) -> Extent {
+        self.extents[node.0]
+    }
+
+    /// Whether it is an activation whose channels have their own ranges.
+    pub fn is_graded(&self, node: NodeId) -> bool {
+        self.graded.contains(&node)
+    }
+
     pub fn domains(&self, function: NodeId) -> &Striped<Interval> {
         &self.domains[&function]
     }
@@ -115,12 +135,28 @@ impl Propagation<'_> {
         self.ranges.proven[id.0] = node.operands().iter().all(|operand| self.ranges.proven[operand.0]);
         self.ranges.proven[id.0] &= self.primitives.links.is_checked_by_client(id.0);
         let mut own = self.derived(id, node)?;
-        if let Some(calibration) =
-            self.calibration.filter(|_| follows_the_samples(node) && !self.is_exempt[id.0] && !self.is_final_count(id))
-        {
-            let narrowed = own.zip(&self.believed(id, &own, calibration), Interval::within);
-            self.ranges.proven[id.0] &= narrowed == own;
-            own = narrowed;
+        match (self.calibration, node.margin) {
+            (None, _) | (_, Margin::Derived) => {}
+            (Some(calibration), Margin::Ratio { factor, limits }) => {
+                let seen = by_class(&self.classes(id, &own), &calibration.seen[id.0]);
+                let proven = if std::mem::take(&mut self.ranges.proven[id.0]) { hull(&own) } else { Interval::ALL };
+                let step = shared(&node.grids).filter(|grid| grid.origin == 0.0).map(|grid| grid.step);
+                own = seen.map(|seen| widened_by_ratio(seen, factor, proven, step).within(limits));
+            }
+            (Some(calibration), Margin::Above(margin)) => {
+                let high = hull(&calibration.seen[id.0]).high + margin;
+                own =
+                    own.zip(&self.believed(id, &own, calibration), |own, usual| own.within(Interval { high, ..usual }));
+                self.ranges.proven[id.0] = false;
+            }
+            (Some(calibration), _)
+                if follows_the_samples(node) && !self.is_exempt[id.0] && !self.is_final_count(id) =>
+            {
+                let narrowed = own.zip(&self.believed(id, &own, calibration), Interval::within);
+                self.ranges.proven[id.0] &= narrowed == own;
+                own = narrowed;
+            }
+            _ => {}
         }
         if hull(&own).magnitude() > LARGEST {
             let remedy = match self.calibration {
@@ -131,11 +167,17 @@ impl Propagation<'_> {
             return Err(Error::Range(format!("{name} can exceed {LARGEST:e} within the inputs' bounds; {remedy}")));
         }
         self.ranges.classes[id.0] = self.classes(id, &own);
+        let channels = self.calibration.and_then(|calibration| calibration.channels[id.0].as_ref());
+        self.ranges.extents[id.0] = channels.map_or(self.ranges.classes[id.0].extent(), |channels| channels.extent);
+        self.ranges.graded.extend((channels.is_some() && node.is_approximated()).then_some(id));
         self.elements[id.0] = own;
         Ok(())
     }
 
     fn classes(&self, node: NodeId, own: &Striped<Interval>) -> Striped<Interval> {
+        if let Some(channels) = self.calibration.and_then(|calibration| calibration.channels[node.0].as_ref()) {
+            return by_class(&channels.classes, own);
+        }
         let has_columns = self.calibration.is_none_or(|calibration| calibration.has_unlike_columns[node.0]);
         if has_columns { classes(own) } else { Striped::uniform(hull(own)) }
     }
@@ -185,11 +227,15 @@ impl Propagation<'_> {
             None => classes.map(|range| (range, None)),
         };
         let (places, arguments) = arguments.indexed();
+        let is_relative = matches!(self.primitives[id].primitive, Primitive::Apply { is_relative: true, .. });
         let mut domains = Vec::new();
         let mut images = Vec::new();
         for (range, seen) in arguments {
-            let found =
-                domain(function, range, seen).ok_or_else(|| outside_domain(&self.primitives[id], range, seen))?;
+            let found = match is_relative {
+                true => ratio_domain(range).filter(|&found| function.image(found).is_finite()),
+                false => domain(function, range, seen),
+            };
+            let found = found.ok_or_else(|| outside_domain(&self.primitives[id], range, seen))?;
             self.ranges.proven[id.0] &= seen.is_none() || range.within(found) == range;
             domains.push(found);
             images.push(function.image(range.within(found)));
@@ -238,6 +284,19 @@ impl Propagation<'_> {
     }
 }
 
+/// What the samples show, with each end moved outwards by a factor, within what is proven. A sum of flags may be as small
+/// as their step.
+fn widened_by_ratio(seen: Interval, factor: f64, proven: Interval, step: Option<f64>) -> Interval {
+    let mut range = seen.times(Interval::new(factor.recip(), factor));
+    if seen.low > 0.0 {
+        range.high = if proven.high <= PROVEN_RATIO * seen.high { proven.high } else { range.high };
+        range.low = if PROVEN_RATIO * proven.low >= seen.low { proven.low } else { range.low };
+        range.low =
+            step.filter(|&step| LONGEST_COUNT * step >= range.high).map_or(range.low, |step| step.min(range.low));
+    }
+    range.within(proven)
+}
+
 fn follows_the_samples(node: &Node) -> bool {
     !matches!(node.primitive, Primitive::Input(_) | Primitive::Compare(..) | Primitive::Known(_, Fact::Shifted { .. }))
 }
@@ -276,6 +335,13 @@ mod tests {
 
     use super::*;
     use crate::testing::{analysed, graph};
+
+    #[test]
+    fn a_divisor_has_a_ratio_for_its_margin_and_a_count_all_its_values() {
+        let widened = |proven, step| widened_by_ratio(Interval::new(10.0, 40.0), 2.0, proven, step);
+        assert_eq!(widened(Interval::ALL, None), Interval::new(5.0, 80.0));
+        assert_eq!(widened(Interval::new(0.0, 128.0), Some(1.0)), Interval::new(1.0, 128.0));
+    }
 
     #[test]
     fn each_column_keeps_its_own_range_through_a_product_with_weights() {

@@ -3,9 +3,10 @@
 //! One backward pass of differentiation from random signs on the outputs gives, at every node at once, the mean square
 //! that independent errors of size 1 in its elements add to an output.
 
-use comte_graph::{Function, Interval};
+use comte_graph::{Extent, Function, Interval};
 
 use super::Ranges;
+use super::histogram::channel_runs;
 use crate::batch::{Batch, add_to};
 use crate::matrix_vector;
 use crate::sizes::shares;
@@ -16,26 +17,69 @@ use crate::striped::Striped;
 /// makes it, and nor is its polynomial.
 const DIFFERENCE: f64 = 1e-6;
 
-/// For each node, the root mean square error of some tensors, each in units of its tolerance, for each unit of its own.
-pub(crate) fn sensitivities(
-    primitives: &Primitives,
-    inputs: &[Batch],
-    lanes: usize,
-    ranges: &Ranges,
-    tolerances: &[(NodeId, Striped<f64>)],
-) -> Vec<f64> {
-    let mut rng = fastrand::Rng::with_seed(0);
-    let seeds = tolerances.iter().map(|(node, tolerance)| {
-        let size = primitives[*node].size();
-        let mut seed: Batch = (0..size * lanes).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
-        tolerance.map(|tolerance| 1.0 / (tolerance * (size as f64).sqrt())).multiply(&mut seed, lanes);
-        (*node, seed)
-    });
-    let mut result = vec![0.0; primitives.nodes.len()];
-    Differentiator::new(primitives, ranges, inputs, lanes).run(seeds.collect(), |node, gradient| {
-        result[node.0] = (gradient.iter().map(|g| g * g).sum::<f64>() / lanes as f64).sqrt();
-    });
-    result
+/// Noise may move a divisor by this share of itself before it risks leaving its interval.
+const DIVISOR_TOLERANCE: f64 = 0.5;
+
+/// The root mean square error that a node's errors give some tensors, each in units of its tolerance.
+#[derive(Clone)]
+pub(crate) struct Sensitivity {
+    /// For each unit of an approximation's error, in the measure that suits the node.
+    pub typical: f64,
+    /// For each position along the extent, the mean square for errors of 1 in its elements.
+    extent: Extent,
+    squares: Vec<f64>,
+}
+
+impl Sensitivity {
+    pub fn uniform(sensitivity: f64) -> Self {
+        Self { typical: sensitivity, extent: Extent::POINT, squares: vec![sensitivity * sensitivity] }
+    }
+
+    /// For independent errors of these sizes in its elements.
+    pub fn to(&self, sizes: &Striped<f64>) -> f64 {
+        let size = |position: usize| {
+            if self.squares.len() == 1 { sizes.magnitude() } else { sizes.at(position * self.extent.stride) }
+        };
+        self.squares.iter().enumerate().map(|(position, square)| square * size(position).powi(2)).sum::<f64>().sqrt()
+    }
+}
+
+/// For each node, on one batch of samples.
+pub(crate) struct Sensitivities {
+    pub of_results: Vec<Sensitivity>,
+    /// Empty without divisors. An error that cancels in the results may yet push one of those out of its interval.
+    pub of_divisors: Vec<Sensitivity>,
+}
+
+impl Sensitivities {
+    /// `tolerances` has the tensors that count as results.
+    pub fn new(
+        primitives: &Primitives,
+        inputs: &[Batch],
+        lanes: usize,
+        ranges: &Ranges,
+        tolerances: &[(NodeId, Striped<f64>)],
+    ) -> Self {
+        let differentiator = Differentiator::new(primitives, ranges, inputs, lanes);
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut signs = |node: NodeId, tolerance: &Striped<f64>| {
+            let size = primitives[node].size();
+            let mut seed: Batch = (0..size * lanes).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
+            tolerance.map(|tolerance| 1.0 / (tolerance * (size as f64).sqrt())).multiply(&mut seed, lanes);
+            seed
+        };
+        let results = tolerances.iter().map(|(node, tolerance)| (*node, signs(*node, tolerance))).collect();
+        let divisors = primitives.divisors().map(|(node, _)| {
+            let signs = signs(node, &Striped::uniform(DIVISOR_TOLERANCE));
+            (node, signs.iter().zip(&differentiator.values[node.0]).map(|(sign, value)| sign / value).collect())
+        });
+        let divisors: Vec<(NodeId, Batch)> = divisors.collect();
+        let (of_results, of_divisors) = rayon::join(
+            || differentiator.sensitivities(results),
+            || if divisors.is_empty() { Vec::new() } else { differentiator.sensitivities(divisors) },
+        );
+        Self { of_results, of_divisors }
+    }
 }
 
 /// Differentiates the primitives at one batch of samples. Comparisons count as flat.
@@ -51,17 +95,40 @@ impl<'a> Differentiator<'a> {
         Self { primitives, ranges, lanes, values: nonlinear_operands(primitives, inputs, lanes) }
     }
 
-    /// One backward pass from these gradients. `visit` sees the gradient at each node that it reaches, for errors that are
-    /// as much smaller in each element as that element's class is.
-    pub fn run(&self, seeds: Vec<(NodeId, Batch)>, mut visit: impl FnMut(NodeId, &[f64])) {
+    fn sensitivities(&self, seeds: Vec<(NodeId, Batch)>) -> Vec<Sensitivity> {
+        let mut all = vec![Sensitivity::uniform(0.0); self.primitives.nodes.len()];
+        self.run(seeds, |node, gradient| all[node.0] = self.sensitivity(node, gradient));
+        all
+    }
+
+    fn sensitivity(&self, id: NodeId, gradient: &[f64]) -> Sensitivity {
+        let mean_square = |run: &mut dyn Iterator<Item = f64>| run.map(|g| g * g).sum::<f64>() / self.lanes as f64;
+        let extent = self.ranges.extent(id);
+        let mut own = Sensitivity { typical: 0.0, extent, squares: vec![0.0; extent.length] };
+        for (position, run) in channel_runs(extent, gradient, self.lanes) {
+            own.squares[position] += run.iter().map(|g| g * g).sum::<f64>() / self.lanes as f64;
+        }
+        let node = &self.primitives[id];
+        own.typical = match &node.primitive {
+            Primitive::Apply { function, input, is_relative: true, .. } => {
+                mean_square(&mut gradient.iter().zip(&self.values[input.0]).map(|(g, &x)| g * function.at(x))).sqrt()
+            }
+            _ if self.ranges.is_graded(id) => own.to(&Striped::one()),
+            // Its errors are as much smaller in each element as that element's class is.
+            _ => own.to(&shares(self.ranges.classes(id))),
+        };
+        own
+    }
+
+    /// One backward pass from these gradients. `visit` sees the gradient at each node that it reaches.
+    pub fn run(&self, seeds: Vec<(NodeId, Batch)>, mut visit: impl FnMut(NodeId, &mut [f64])) {
         let mut gradients = Gradients(vec![Vec::new(); self.primitives.nodes.len()]);
         seeds.into_iter().for_each(|(node, seed)| gradients.add(node, seed));
         for node in self.primitives.live().into_iter().rev() {
             let mut gradient = std::mem::take(&mut gradients.0[node.0]);
             if !gradient.is_empty() {
                 self.pass_back(node, &gradient, &mut gradients);
-                shares(self.ranges.classes(node)).multiply(&mut gradient, self.lanes);
-                visit(node, &gradient);
+                visit(node, &mut gradient);
             }
         }
     }
@@ -146,15 +213,8 @@ mod tests {
             let scaled = g.scale(x, 3.0, 0.0)?;
             g.sum(scaled, &[0], false)
         }));
-        assert_eq!(
-            sensitivities(
-                &primitives,
-                &[vec![0.0; 100]],
-                1,
-                &ranges,
-                &[(primitives.outputs[0], Striped::uniform(0.5))]
-            )[0],
-            30.0 / 0.5
-        );
+        let tolerances = [(primitives.outputs[0], Striped::uniform(0.5))];
+        let found = Sensitivities::new(&primitives, &[vec![0.0; 100]], 1, &ranges, &tolerances);
+        assert!((found.of_results[0].typical - 30.0 / 0.5).abs() < 1e-9);
     }
 }

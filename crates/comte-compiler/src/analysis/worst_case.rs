@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::Ranges;
 use super::sensitivity::Differentiator;
 use crate::batch::{Batch, sample};
+use crate::sizes::shares;
 use crate::stage::{NodeId, Primitives};
 
 /// The multiplications that all the backward passes together may do, if one for each tensor is less.
@@ -44,6 +45,8 @@ pub(crate) fn influences(
             let seed = one_element(primitives[tensor].size(), lanes, index);
             differentiator.run(vec![(tensor, seed)], |node, gradient| {
                 if primitives[node].is_approximated() {
+                    // Its errors are as much smaller in each element as that element's class is.
+                    shares(ranges.classes(node)).multiply(gradient, lanes);
                     influences.entry(node).or_default().include(gradient, lanes);
                 }
             });

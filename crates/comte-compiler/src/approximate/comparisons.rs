@@ -55,10 +55,6 @@ impl Candidates for Comparisons<'_> {
         Some(Rung::of_composite(&sign, 0, parts.len() as f64 * sign.error / 4.0, self.form(parts)))
     }
 
-    fn fitted(&self, _: usize) -> Form {
-        unreachable!("every candidate has its form")
-    }
-
     fn coarsest(&self) -> f64 {
         COARSEST_UNFITTED / 2.0
     }

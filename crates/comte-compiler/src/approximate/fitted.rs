@@ -132,6 +132,13 @@ pub(super) fn values(function: &Function, interval: Interval, grid: &Grid) -> Ve
     grid.nodes().map(|x| function.at(interval.centre() + x * interval.radius())).collect()
 }
 
+/// The series nearest to those values. Symmetry leaves every other coefficient at rounding level, and those become zeros,
+/// which cost nothing to evaluate.
+pub(super) fn projection(values: &[f64], grid: &Grid, degree: usize) -> Vec<f64> {
+    let rounding = 1e-13 * Interval::of(values.iter().copied()).magnitude();
+    grid.project(values, degree).into_iter().map(|term| if term.abs() < rounding { 0.0 } else { term }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use comte_graph::Extent;

@@ -170,10 +170,7 @@ fn one_corner(line: &PiecewiseLinear, domain: Interval, index: usize) -> Fit {
 fn projected(function: &Function, domain: Interval, degree: usize) -> Fit {
     let grid = Grid::new(4096.max(4 * (degree + 1)));
     let values = fitted::values(function, domain, &grid);
-    let mut series = grid.project(&values, degree);
-    // Symmetry leaves every other coefficient at rounding level, and a zero costs nothing to evaluate.
-    let rounding = 1e-13 * Interval::of(values.iter().copied()).magnitude();
-    series.iter_mut().filter(|coefficient| coefficient.abs() < rounding).for_each(|coefficient| *coefficient = 0.0);
+    let series = fitted::projection(&values, &grid, degree);
     // No node lies on an end, where a root is hardest.
     let at_ends =
         [(domain.low, -1.0), (domain.high, 1.0)].map(|(x, end)| function.at(x) - chebyshev::evaluate(&series, end));

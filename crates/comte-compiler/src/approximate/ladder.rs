@@ -11,7 +11,9 @@ pub(super) trait Candidates: Send + Sync {
     fn candidate(&self, index: usize, depth: usize) -> Option<Rung>;
 
     /// The form of a rung that was offered without one.
-    fn fitted(&self, degree: usize) -> Form;
+    fn fitted(&self, degree: usize) -> Form {
+        unreachable!("the rung of degree {degree} came with its form")
+    }
 
     /// The error that even the lowest rung in use must meet.
     fn coarsest(&self) -> f64;

@@ -7,7 +7,9 @@
 mod comparisons;
 mod fitted;
 mod functions;
+mod graded;
 mod ladder;
+mod relative;
 mod rung;
 
 use std::collections::HashMap;
@@ -16,9 +18,11 @@ use rayon::prelude::*;
 
 use self::comparisons::Comparisons;
 use self::functions::{Polynomials, Task};
+use self::graded::Graded;
 use self::ladder::{DEEPEST, Ladder};
+use self::relative::Relative;
 pub(crate) use self::rung::{Form, Part};
-use crate::analysis::{Calibration, Ranges};
+use crate::analysis::{Calibration, Ranges, Sensitivity};
 use crate::options::Options;
 use crate::stage::{NodeId, Primitive, Primitives};
 
@@ -56,13 +60,22 @@ impl<'a> Approximator<'a> {
         primitives: &'a Primitives,
         ranges: &'a Ranges,
         calibration: Option<&'a Calibration>,
-        sensitivities: &[f64],
+        sensitivities: &[Sensitivity],
         options: &Options,
     ) -> Self {
         let is_inexact = primitives.inexact();
         let functions = primitives.live().into_iter().filter_map(|node| {
             let ladder = match &primitives[node].primitive {
-                Primitive::Apply { function, input, tolerance } => {
+                Primitive::Apply { function, tolerance, is_relative: true, .. } => {
+                    Ladder::new(Relative { function, domains: ranges.domains(node), tolerance: *tolerance })
+                }
+                Primitive::Apply { function, .. } if ranges.is_graded(node) => Ladder::new(Graded::new(
+                    function,
+                    ranges.domains(node),
+                    ranges.classes(node),
+                    &sensitivities[node.0],
+                )),
+                Primitive::Apply { function, input, tolerance, .. } => {
                     let task = Task {
                         function,
                         domains: ranges.domains(node),
@@ -75,7 +88,7 @@ impl<'a> Approximator<'a> {
                 Primitive::Compare(input, _) => Ladder::new(Comparisons::new(ranges.gap(node), !is_inexact[input.0])),
                 _ => return None,
             };
-            Some(Approximated { node, ladder, sensitivity: sensitivities[node.0] })
+            Some(Approximated { node, ladder, sensitivity: sensitivities[node.0].typical })
         });
         Self { functions: functions.collect() }
     }
@@ -162,8 +175,8 @@ mod tests {
             g.add(first, second)
         }));
         let nodes: Vec<NodeId> = primitives.functions().map(|(node, ..)| node).collect();
-        let mut sensitivities = vec![1.0; primitives.nodes.len()];
-        sensitivities[nodes[0].0] = 1e4;
+        let mut sensitivities = vec![Sensitivity::uniform(1.0); primitives.nodes.len()];
+        sensitivities[nodes[0].0] = Sensitivity::uniform(1e4);
         let mut approximator = Approximator::new(&primitives, &ranges, None, &sensitivities, &Options::default());
         let shallowest = approximator.shallowest(0.01);
         let choice = approximator.relaxed(&shallowest, 0.01);

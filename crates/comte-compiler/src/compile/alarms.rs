@@ -74,14 +74,11 @@ fn watched(lowering: &Lowering, Decided { scheduled, origins, .. }: &Decided) ->
 /// For each ciphertext of a watched step, the most that it adds to an alarm while simulation would accept it.
 fn term_limits(Decided { scheduled, parameters, .. }: &Decided, id: StepId) -> Vec<f64> {
     let step = &scheduled.steps[id.0];
-    let power = match &step.kind {
-        Kind::Polynomial { polynomial, .. } => {
-            let argument = argument_limit(polynomial) + NOISY_RESCALINGS * parameters.noise().rescale();
-            (watched_power(polynomial, step.level) as f64 * argument.acosh()).cosh()
-        }
-        _ => 1.0,
-    };
-    vec![power * power; scheduled.layout(id).ciphertexts]
+    let layout = scheduled.layout(id);
+    let Kind::Polynomial { polynomial, .. } = &step.kind else { return vec![1.0; layout.ciphertexts] };
+    let argument = argument_limit(polynomial) + NOISY_RESCALINGS * parameters.noise().rescale();
+    let powers = polynomial.sizes(layout).into_iter().map(|size| watched_power(polynomial, size.degree, step.level));
+    powers.map(|power| (power as f64 * argument.acosh()).cosh().powi(2)).collect()
 }
 
 fn longest_period(decided: &Decided, steps: impl Iterator<Item = StepId>) -> usize {

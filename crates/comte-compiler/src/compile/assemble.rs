@@ -137,17 +137,17 @@ fn report(decided: &Decided, needs: &Requirements, errors: Vec<f64>) -> Report {
 /// Each step's share of the outputs' mean square error: its noise, and for the first polynomial of a function, that
 /// function's approximation.
 fn error_shares(decided: &Decided, approximated: &Approximated) -> Vec<f64> {
-    let sensitivities = &approximated.sensitivities;
+    let sensitivities = &approximated.sensitivities.of_results;
     let mut unclaimed: Vec<(NodeId, f64)> = approximated.variances.clone();
     let noise = decided.noise(&Source::ALL);
     let steps = decided.scheduled.steps.iter().zip(&decided.origins).zip(&noise.steps);
     let variances = steps.map(|((step, origin), noise)| {
-        let meaning = approximated.subject.lowering.meanings[origin.0];
+        let meaning = &approximated.subject.lowering.meanings[origin.0];
         let own = unclaimed
             .iter()
             .position(|&(node, _)| node == meaning.node && matches!(step.kind, Kind::Polynomial { .. }));
         let approximation = own.map_or(0.0, |index| unclaimed.swap_remove(index).1);
-        let variance = approximation + (noise.absolute * meaning.scale * sensitivities[meaning.node.0]).powi(2);
+        let variance = approximation + (noise.absolute * sensitivities[meaning.node.0].to(&meaning.scale)).powi(2);
         if variance.is_finite() { variance } else { 0.0 }
     });
     shares(variances.collect())

@@ -104,6 +104,11 @@ impl<'a> Declared<'a> {
         Ok(input)
     }
 
+    /// Whether an input comes from a program, so that no client sees it.
+    pub fn is_linked(&self, input: usize) -> bool {
+        self.sources.iter().any(|source| source.input == input)
+    }
+
     /// The graph's inputs. Those from other programs have those outputs' ranges as their bounds.
     pub fn inputs(&self) -> Result<Vec<InputSpec>> {
         let ranges = self

@@ -3,14 +3,15 @@
 //! Errors rarely add up as the approximator predicts, so each budget for it is corrected by the last measurement.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use comte_graph::{Error, Result};
 
 use super::study::Study;
 use super::trial::{Errors, Subject, Trial};
-use crate::analysis::sensitivities;
+use crate::analysis::Sensitivities;
 use crate::approximate::{Approximator, Choice, Form};
-use crate::lower::{Gain, Lowering, lower};
+use crate::lower::{Gain, Lowering, Meaning, lower};
 use crate::stage::NodeId;
 use crate::striped::Striped;
 
@@ -40,15 +41,16 @@ pub(super) struct Approximated {
     pub excess: f64,
     /// What each function adds to the mean square error.
     pub variances: Vec<(NodeId, f64)>,
-    /// For each node, in units of the targets.
-    pub sensitivities: Vec<f64>,
+    /// In units of the targets.
+    pub sensitivities: Arc<Sensitivities>,
     forms: HashMap<NodeId, Form>,
 }
 
 impl Approximated {
     /// The same, with results no larger than other steps.
     pub fn without_gain(&self, study: &Study) -> Self {
-        let lowering = lowered(study, &self.forms, Gain::None);
+        let mut lowering = lowered(study, &self.forms, Gain::None);
+        mark_fragile_steps(&mut lowering, &self.sensitivities);
         Self {
             subject: Subject { lowering, worst_cases: self.subject.worst_cases.clone() },
             excess: self.excess,
@@ -60,18 +62,28 @@ impl Approximated {
 }
 
 fn lowered(study: &Study, forms: &HashMap<NodeId, Form>, gain: Gain) -> Lowering {
+    // The noise of a transformer's last step is nothing beside that of the others.
+    let gain = if study.is_transformer() { Gain::None } else { gain };
     lower(&study.primitives, &study.ranges, forms, gain, !study.options.omits_alarms)
+}
+
+/// Around a normalisation, a bootstrap's noise matters thousands of times as much in some steps as in others.
+fn mark_fragile_steps(lowering: &mut Lowering, Sensitivities { of_results, of_divisors }: &Sensitivities) {
+    for (step, Meaning { node, scale, .. }) in lowering.lowered.steps.iter_mut().zip(&lowering.meanings) {
+        let both = of_divisors.get(node.0).map(|own| own.to(scale).hypot(of_results[node.0].to(scale)));
+        step.fragility = PEAK_RATIO * step.tensor.bootstrap_bound() * both.unwrap_or(0.0);
+    }
 }
 
 pub(super) fn approximate(trial: &Trial) -> Result<Approximated> {
     let Study { primitives, ranges, calibration, options, .. } = trial.study;
     let sensitivities = node_sensitivities(trial);
-    let approximator = Approximator::new(primitives, ranges, calibration.as_ref(), &sensitivities, options);
+    let approximator = Approximator::new(primitives, ranges, calibration.as_ref(), &sensitivities.of_results, options);
     let mut search = Search { trial, approximator, ceiling: f64::INFINITY };
     let choice = search.approximator.shallowest(APPROXIMATION_SHARE / PEAK_RATIO);
     let first = search.attempt(choice, APPROXIMATION_SHARE);
     let best = if first.passes() { search.loosen(first) } else { search.tighten(first) };
-    let best = if best.passes() { search.spend_the_rest(best) } else { search.attempt(best.choice, f64::INFINITY) };
+    let mut best = if best.passes() { search.spend_the_rest(best) } else { search.attempt(best.choice, f64::INFINITY) };
     let variances = search.approximator.variances(&best.choice);
     if best.excess >= trial.goal.lenience {
         let cause = match variances.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
@@ -81,20 +93,28 @@ pub(super) fn approximate(trial: &Trial) -> Result<Approximated> {
         return Err(trial.shortfall(best.errors, &cause));
     }
     let forms = search.approximator.forms(&best.choice);
-    Ok(Approximated { subject: best.subject, excess: best.excess, variances, sensitivities, forms })
+    mark_fragile_steps(&mut best.subject.lowering, &sensitivities);
+    Ok(Approximated {
+        subject: best.subject,
+        excess: best.excess,
+        variances,
+        sensitivities: sensitivities.into(),
+        forms,
+    })
 }
 
 /// How much an error in each node matters: on the first batch of samples, or for a program with bounds, in the worst case.
-fn node_sensitivities(Trial { study, goal, .. }: &Trial) -> Vec<f64> {
+fn node_sensitivities(Trial { study, goal, .. }: &Trial) -> Sensitivities {
     let tolerances = study.units().into_iter().zip(&goal.targets).map(|(unit, &target)| unit.map(|unit| unit * target));
     let tolerances: Vec<(NodeId, Striped<f64>)> = study.watched().into_iter().zip(tolerances).collect();
     let first = &study.cases.all[0].inputs;
-    let mut all = sensitivities(&study.primitives, first, study.cases.lanes, &study.ranges, &tolerances);
+    let mut all = Sensitivities::new(&study.primitives, first, study.cases.lanes, &study.ranges, &tolerances);
     for (influences, (_, tolerance)) in study.influences.iter().zip(&tolerances).filter(|_| study.calibration.is_none())
     {
         for (node, influence) in influences {
             // An approximation's worst error is twice its typical one.
-            all[node.0] = all[node.0].max(2.0 * influence.of_all / tolerance.magnitude() / PEAK_RATIO);
+            let typical = &mut all.of_results[node.0].typical;
+            *typical = typical.max(2.0 * influence.of_all / tolerance.magnitude() / PEAK_RATIO);
         }
     }
     all

@@ -53,6 +53,9 @@ struct Setting {
 impl Setting {
     const CHEAPEST: Self = Self { scale_bits: 30, bootstrap_bits: 8, ratio_bits: 4 };
 
+    /// A transformer's trials are slow, and its inverse roots leave their intervals under anything cheaper than this.
+    const CHEAPEST_FOR_TRANSFORMERS: Self = Self { scale_bits: 35, bootstrap_bits: 11, ratio_bits: 5 };
+
     /// The next setting against a source, and the factor by which that shrinks its error.
     fn remedy(self, source: Source) -> Option<(Self, f64)> {
         match source {
@@ -146,8 +149,8 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
     let allowance = if trial.study.is_fitted() { 1.0 } else { PEAK_ALLOWANCE };
     let baseline = trial.baseline(lowering);
     let mut closest: Option<(Decided, f64)> = None;
-    let scale_bits = Setting::CHEAPEST.scale_bits.max(trial.goal.least_scale_bits());
-    let mut next = Some(Setting { scale_bits, ..Setting::CHEAPEST });
+    let first = if trial.study.is_transformer() { Setting::CHEAPEST_FOR_TRANSFORMERS } else { Setting::CHEAPEST };
+    let mut next = Some(Setting { scale_bits: first.scale_bits.max(trial.goal.least_scale_bits()), ..first });
     while let Some(setting) = next {
         let bootstrap =
             BootstrapRequest { precision_bits: setting.bootstrap_bits, ratio_bits: Some(setting.ratio_bits) };

@@ -50,6 +50,23 @@ pub(super) fn random(primitives: &Primitives, inputs: &[InputSpec], lanes: usize
     Samples::random(&inputs, lanes, affordable_batches(primitives, lanes).max(least))
 }
 
+/// Refuses a sample that a client would refuse.
+pub(super) fn check(inputs: &[InputSpec], samples: &[Vec<Array>]) -> Result<()> {
+    let checked = samples.par_iter().enumerate().map(|(index, sample)| {
+        InputSpec::normalise_all(inputs, sample)
+            .map(drop)
+            .map_err(|error| error.within(&format!("calibration sample {index}")))
+    });
+    checked.collect::<Vec<_>>().into_iter().collect()
+}
+
+/// A sample that has been checked, as the graph takes it.
+pub(super) fn normalised(inputs: &[InputSpec], sample: &[Array]) -> Vec<Array> {
+    let values = InputSpec::normalise_all(inputs, sample).expect("it has been checked");
+    let arrays = inputs.iter().zip(values).map(|(input, values)| Array::new(&input.shape, &values[..]));
+    arrays.collect::<Result<_>>().expect("the shapes have been checked")
+}
+
 /// What the samples show, and some of them to measure errors on. Those are held out from the histograms, if the samples
 /// are many enough for polynomials to be fitted to them.
 pub(super) fn calibrate(
@@ -58,22 +75,28 @@ pub(super) fn calibrate(
     samples: &[Vec<Array>],
     lanes: usize,
 ) -> Result<(Calibration, Samples)> {
-    let checked = samples.par_iter().enumerate().map(|(index, sample)| {
-        InputSpec::normalise_all(inputs, sample)
-            .map(drop)
-            .map_err(|error| error.within(&format!("calibration sample {index}")))
-    });
-    checked.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
-
     let count = samples.len().div_ceil(lanes);
     let trials = (CALIBRATED_WORK / primitives.work()).clamp(LEAST_TRIALS, MOST_TRIALS) / lanes;
     let fitting = if samples.len() >= 2 * MOST_LANES { count - count.div_ceil(HELD_OUT).min(trials) } else { 0 };
     let batch = |index: usize| batch(inputs, &samples[index * lanes..samples.len().min((index + 1) * lanes)], lanes);
     let has_unlike_inputs = inputs.iter().any(|input| classes(&input.ranges()).as_uniform().is_none());
     let calibration = Calibration::new(primitives, has_unlike_inputs, batch, lanes, samples.len(), fitting)?;
+    let undecided = if primitives.normalises() && fitting > 0 { least_decided(&calibration.leads) } else { Vec::new() };
+    let undecided: Vec<Vec<Array>> = undecided.into_iter().map(|index| samples[index].clone()).collect();
+    let batches = undecided.chunks(lanes).map(|samples| self::batch(inputs, samples, lanes));
     // The spare lanes of the last batch only repeat a sample.
-    let is_ordinary = (fitting * lanes..count * lanes).map(|sample| sample < samples.len()).collect();
-    Ok((calibration, Samples { batches: (fitting..count).map(batch).collect(), lanes, is_ordinary }))
+    let held_out = (fitting * lanes..count * lanes).map(|sample| sample < samples.len());
+    let is_ordinary = undecided.iter().map(|_| false).chain(held_out).collect();
+    Ok((calibration, Samples { batches: batches.chain((fitting..count).map(batch)).collect(), lanes, is_ordinary }))
+}
+
+/// The samples with the narrowest leads, which fill whole batches. A transformer's scores saturate for most inputs, and
+/// are tens of times as sensitive for these few.
+fn least_decided(leads: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..leads.len()).filter(|&sample| leads[sample].is_finite()).collect();
+    order.sort_by(|&a, &b| leads[a].total_cmp(&leads[b]));
+    order.truncate(MOST_LANES);
+    order
 }
 
 fn batch(inputs: &[InputSpec], samples: &[Vec<Array>], lanes: usize) -> Vec<Batch> {

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use comte_graph::{Finish, Graph, Output, Result};
+use comte_graph::{Array, Finish, Graph, Output, Recognised, Result};
 
 use super::cases::Cases;
 use super::links::Declared;
 use super::{memory, samples};
 use crate::analysis::{Calibration, Influence, Occupancy, Ranges, influences};
-use crate::expand::{check_constants, check_sizes, expand};
+use crate::expand::{Survey, check_constants, check_sizes, expand};
 use crate::grid::shared;
 use crate::options::Options;
 use crate::program::InputSpec;
@@ -18,6 +18,9 @@ use crate::striped::Striped;
 /// A calibrated program is a large network if it applies this many functions, to this many elements in all.
 const LARGE_FUNCTIONS: usize = 8;
 const LARGE_ELEMENTS: usize = 1 << 20;
+
+/// One layer of a transformer has a softmax and two normalisations.
+const LAYER_DIVISIONS: usize = 3;
 
 pub(super) struct Study<'a> {
     pub graph: &'a Graph,
@@ -45,7 +48,8 @@ impl<'a> Study<'a> {
         let declared = Declared::new(graph, options)?;
         let mut inputs = declared.inputs()?;
         check_sizes(graph)?;
-        let mut primitives = expand(graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>());
+        samples::check(&inputs, &options.samples)?;
+        let mut primitives = primitives(graph, &declared, &mut inputs, &options.samples)?;
         check_constants(&primitives)?;
         primitives.links = declared.among(&primitives, &inputs)?;
         let lanes = samples::lanes(&primitives, options.samples.len());
@@ -107,12 +111,42 @@ impl<'a> Study<'a> {
         self.calibration.as_ref().is_some_and(Calibration::is_fitted)
     }
 
-    /// Whether it is fitted to samples, or is calibrated and large.
+    /// Whether it is fitted to samples, or is calibrated and either large or a transformer.
     pub fn is_network(&self) -> bool {
         let sizes: Vec<usize> = self.primitives.functions().map(|(node, ..)| self.primitives[node].size()).collect();
         let is_large = sizes.len() >= LARGE_FUNCTIONS && sizes.iter().sum::<usize>() >= LARGE_ELEMENTS;
-        self.is_fitted() || (self.calibration.is_some() && is_large)
+        self.is_fitted() || (self.calibration.is_some() && is_large) || self.is_transformer()
     }
+
+    /// Whether it is calibrated, and normalises between its weights as often as a transformer does.
+    pub fn is_transformer(&self) -> bool {
+        let divisions = self.primitives.divisors().filter(|&(_, is_accurate)| is_accurate).count();
+        divisions >= LAYER_DIVISIONS && self.primitives.has_weights()
+    }
+}
+
+/// An input that turns out to be a mask is held to zeros and ones from here on.
+fn primitives(
+    graph: &Graph,
+    declared: &Declared,
+    inputs: &mut [InputSpec],
+    samples: &[Vec<Array>],
+) -> Result<Primitives> {
+    let is_flag = |(index, input): (usize, &InputSpec)| {
+        !declared.is_linked(index) && input.shows_only_flags(samples.iter().map(|sample| &sample[index]))
+    };
+    let flags: Option<Vec<bool>> = (!samples.is_empty()).then(|| inputs.iter().enumerate().map(is_flag).collect());
+    let Recognised { mut graph, masks } = graph.recognised(flags.as_deref())?;
+    for mask in masks {
+        inputs[mask].hold_to_flags();
+        graph.exempt_from_calibration(graph.inputs()[mask].value);
+    }
+    let grids: Vec<_> = inputs.iter().map(InputSpec::grids).collect();
+    if samples.is_empty() {
+        return Ok(expand(&graph, &grids, None));
+    }
+    let survey = Survey::new(&graph, samples.len(), |index| samples::normalised(inputs, &samples[index]))?;
+    Ok(expand(&graph.with_channel_orders(&survey.channel_orders)?, &grids, Some(&survey)))
 }
 
 /// Whether the client only compares the elements of an output's tensor with each other.

@@ -4,7 +4,8 @@ use comte_graph::{Error, Interval, Result};
 
 use super::cases::{ROUNDING, Variation};
 use super::study::{Study, is_ranked};
-use crate::batch::{Batch, sample};
+use crate::analysis::leads;
+use crate::batch::sample;
 use crate::grid::{Grid, shared};
 
 /// The coarse target as a share of each output's size: for a smooth program, and for one with corners or steps.
@@ -56,7 +57,7 @@ impl Profile {
     fn new(study: &Study, index: usize) -> Result<Self> {
         let node = study.primitives.outputs[index];
         let batches = study.cases.all.iter().map(|case| &case.outputs[index]);
-        let seen = Interval::of(batches.clone().flatten().copied());
+        let seen = Interval::of(batches.flatten().copied());
         if !seen.is_finite() {
             let name = &study.graph.outputs()[index].name;
             return Err(Error::Range(format!(
@@ -65,7 +66,9 @@ impl Profile {
         }
         let size = size(seen, study.ranges.of(node));
         let coarse = if study.is_network() {
-            let lead = narrow_lead(&study.primitives[node].shape, batches, study.cases.lanes);
+            let scores =
+                study.cases.ordinary().map(|(case, lane)| sample(&case.outputs[index], study.cases.lanes, lane));
+            let lead = narrow_lead(scores.flat_map(|scores| leads(&study.primitives[node].shape, scores)).collect());
             (LEAD_SHARE * lead).clamp(NETWORK_SHARES.low * size, NETWORK_SHARES.high * size)
         } else {
             size * if is_cornered(study) { CORNERED_SHARE } else { SMOOTH_SHARE }
@@ -114,19 +117,10 @@ fn size(seen: Interval, range: Interval) -> f64 {
     }
 }
 
-/// The lead that 90 % of the rows exceed. Zero unless the shape is that of class scores.
-fn narrow_lead<'a>(shape: &[usize], batches: impl Iterator<Item = &'a Batch>, lanes: usize) -> f64 {
-    let ([classes @ (2..)] | [_, classes @ (2..)] | [_, classes @ (2..), 1, 1]) = *shape else { return 0.0 };
-    let rows = batches.flat_map(|batch| batch.chunks(classes * lanes));
-    let mut leads: Vec<f64> = rows.flat_map(|row| (0..lanes).map(move |lane| lead(sample(row, lanes, lane)))).collect();
+/// The lead that 90 % of the rows exceed, or zero if there are none.
+fn narrow_lead(mut leads: Vec<f64>) -> f64 {
     leads.sort_by(f64::total_cmp);
-    leads[leads.len() / 10]
-}
-
-fn lead(scores: impl Iterator<Item = f64>) -> f64 {
-    let (best, second) =
-        scores.fold((f64::MIN, f64::MIN), |(best, second), score| (best.max(score), second.max(best.min(score))));
-    best - second
+    leads.get(leads.len() / 10).copied().unwrap_or(0.0)
 }
 
 #[cfg(test)]
@@ -135,9 +129,8 @@ mod tests {
 
     #[test]
     fn the_narrow_lead_ignores_the_closest_tenth_of_the_rows() {
-        let rows: Batch = (0..20).flat_map(|lead| [-1.0, f64::from(lead), 0.0]).collect();
-        assert_eq!(narrow_lead(&[20, 3], [&rows].into_iter(), 1), 2.0);
-        assert_eq!(narrow_lead(&[2, 10, 3], [&rows].into_iter(), 1), 0.0);
+        assert_eq!(narrow_lead((0..20).rev().map(f64::from).collect()), 2.0);
+        assert_eq!(narrow_lead(Vec::new()), 0.0);
     }
 
     #[test]

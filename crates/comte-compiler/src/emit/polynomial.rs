@@ -16,13 +16,15 @@ use crate::stage::{Polynomial, Step, StepId, watched_power};
 impl Emitter<'_> {
     pub(super) fn polynomial(&mut self, id: StepId, input: StepId, polynomial: &Arc<Polynomial>) -> Vec<Wire> {
         let step = &self.scheduled.steps[id.0];
-        let level = step.level + polynomial.depth();
         let mut coefficients = self.coefficients(step, polynomial);
-        let exponent = self.is_watched(id).then(|| watched_power(polynomial, step.level));
+        let is_watched = self.is_watched(id);
         let weights = self.counter_weights(id);
         self.for_each_ciphertext(step, |emitter, index| {
             let input = emitter.wires[input.0][index];
             let coefficients = std::mem::take(&mut coefficients[index]);
+            let degree = coefficients.len() - 1;
+            let level = step.level + chebyshev::depth(degree);
+            let exponent = is_watched.then(|| watched_power(polynomial, degree, step.level));
             let result = match exponent {
                 Some(exponent @ 2..) => {
                     let [result, power] =
@@ -43,16 +45,21 @@ impl Emitter<'_> {
     /// They take zero to zero in the empty slots. Only the constant term has to know where those are.
     fn coefficients(&self, step: &Step, polynomial: &Arc<Polynomial>) -> Vec<Vec<Option<Plain>>> {
         let layout = &self.scheduled.layouts[step.layout.0];
+        let sizes = polynomial.sizes(layout);
         if self.values == Values::Placeholders {
-            return vec![vec![Some(Plain::Constant(1.0)); polynomial.degree() + 1]; layout.ciphertexts];
+            return sizes.iter().map(|size| vec![Some(Plain::Constant(1.0)); size.degree + 1]).collect();
         }
         let [channels, filled] =
             [Empty::Any, Empty::Zero].map(|empty| layout.patterns(polynomial.channels.extent(), empty));
         let higher = map_shared(&channels, |pattern| {
-            (1..=polynomial.degree()).map(|term| coefficient(polynomial, pattern, term)).collect::<Vec<_>>()
+            let present = polynomial.indices_in(pattern);
+            (1..=polynomial.degree()).map(|term| coefficient(polynomial, pattern, &present, term)).collect::<Vec<_>>()
         });
         let mut constants = HashMap::new();
-        let all = channels.iter().zip(filled).zip(higher).map(|((channels, filled), higher)| {
+        let all = channels.iter().zip(filled).zip(higher).zip(sizes).map(|(((channels, filled), mut higher), size)| {
+            // The highest term sets the depth, even if it is zero.
+            higher.truncate(size.degree);
+            higher[size.degree - 1].get_or_insert(Plain::Constant(0.0));
             let constant =
                 constants.entry(filled).or_insert_with_key(|filled| constant_term(polynomial, channels, filled));
             [constant.clone()].into_iter().chain(higher).collect()
@@ -61,9 +68,8 @@ impl Emitter<'_> {
     }
 }
 
-/// The series for a position of a pattern. A slot that is empty in every repeat takes the first.
 fn series(polynomial: &Polynomial, position: u32) -> &[f64] {
-    &polynomial.series[polynomial.channels.values()[if position == PAD { 0 } else { position as usize }] as usize]
+    &polynomial.series[polynomial.index_at(position)]
 }
 
 fn constant_term(polynomial: &Polynomial, channels: &Pattern, filled: &Pattern) -> Option<Plain> {
@@ -76,11 +82,11 @@ fn constant_term(polynomial: &Polynomial, channels: &Pattern, filled: &Pattern) 
     Some(vector(values)).filter(|plain| !matches!(plain, Plain::Constant(0.0)))
 }
 
-/// `None` for zero, except in the highest term, which sets the depth.
-fn coefficient(polynomial: &Arc<Polynomial>, pattern: &Pattern, term: usize) -> Option<Plain> {
-    let first = polynomial.series[0][term];
-    if polynomial.series.iter().all(|series| series[term] == first) {
-        return (first != 0.0 || term == polynomial.degree()).then_some(Plain::Constant(first));
+/// `None` for zero. `present` has the indices of the pattern's series.
+fn coefficient(polynomial: &Arc<Polynomial>, pattern: &Pattern, present: &[usize], term: usize) -> Option<Plain> {
+    let first = polynomial.series[present[0]][term];
+    if present.iter().all(|&index| polynomial.series[index][term] == first) {
+        return (first != 0.0).then_some(Plain::Constant(first));
     }
     Some(Plain::Vector(Arc::new(Coefficient { polynomial: polynomial.clone(), pattern: pattern.clone(), term })))
 }

@@ -7,7 +7,7 @@ use super::grids::grids_of;
 use super::squares::{have_one_value, without_factors};
 use crate::grid::{Grid, Grids};
 use crate::map::{Kernel, Map};
-use crate::stage::{Fact, Node, NodeId, Primitive, Primitives};
+use crate::stage::{Fact, Margin, Node, NodeId, Primitive, Primitives};
 use crate::striped::Striped;
 
 #[derive(Clone)]
@@ -62,8 +62,18 @@ impl Builder {
     /// The same for a node whose grids do not follow from its operands'.
     pub fn push_on(&mut self, grids: Grids, primitive: Primitive, shape: &[usize]) -> Operand {
         let node = NodeId(self.primitives.nodes.len());
-        self.primitives.nodes.push(Node { primitive, shape: shape.to_vec(), label: self.label.clone(), grids });
+        let label = self.label.clone();
+        self.primitives.nodes.push(Node { primitive, shape: shape.to_vec(), label, grids, margin: Margin::Usual });
         Operand { shape: shape.to_vec(), content: Content::Encrypted(node) }
+    }
+
+    /// An input keeps its bounds, and a constant needs no margin.
+    pub fn set_margin(&mut self, x: &Operand, margin: Margin) {
+        if let Content::Encrypted(node) = x.content
+            && !matches!(self.primitives[node].primitive, Primitive::Input(_))
+        {
+            self.primitives.nodes[node.0].margin = margin;
+        }
     }
 
     /// The grids of an operand's elements, once it is broadcast to a shape.
@@ -106,7 +116,11 @@ impl Builder {
         if view.is_identity() && shape == x.shape {
             return x.clone();
         }
-        self.affine(vec![(x.clone(), Map::view(view))], shape)
+        let viewed = self.affine(vec![(x.clone(), Map::view(view))], shape);
+        if matches!(x.content, Content::Encrypted(node) if self.primitives[node].margin == Margin::Derived) {
+            self.set_margin(&viewed, Margin::Derived);
+        }
+        viewed
     }
 
     pub fn reshape(&mut self, x: &Operand, shape: &[usize]) -> Operand {
@@ -200,7 +214,24 @@ impl Builder {
 
     pub fn apply(&mut self, function: Function, x: &Operand, tolerance: Option<f64>) -> Operand {
         let input = self.node(x);
-        self.push(Primitive::Apply { function, input, tolerance }, &x.shape)
+        self.push(Primitive::Apply { function, input, tolerance, is_relative: false }, &x.shape)
+    }
+
+    /// A function whose error and tolerance count as shares of its value, of an argument with this margin.
+    pub fn apply_relative(
+        &mut self,
+        function: Function,
+        x: &Operand,
+        margin: Margin,
+        tolerance: Option<f64>,
+    ) -> Operand {
+        // The margin is this reader's alone.
+        let argument = self.combine(&[(1.0, x)]);
+        self.set_margin(&argument, margin);
+        let input = self.node(&argument);
+        let result = self.push(Primitive::Apply { function, input, tolerance, is_relative: true }, &x.shape);
+        self.set_margin(&result, Margin::Derived);
+        result
     }
 
     pub fn known(&mut self, x: &Operand, fact: Fact) -> Operand {

@@ -21,7 +21,7 @@ pub(super) fn grids_of(primitive: &Primitive, earlier: &Primitives) -> Grids {
             Striped::uniform(a.zip(b).and_then(|(a, b)| a.times(b)?.union(Grid::constant(0.0))))
         }
         Primitive::Product(a, b) => combined(&earlier[*a].grids, &earlier[*b].grids, Grid::times),
-        Primitive::Apply { function, input, tolerance: None } => {
+        Primitive::Apply { function, input, tolerance: None, .. } => {
             earlier[*input].grids.map(|grid| after(function, grid?))
         }
         Primitive::Compare(..) => Striped::uniform(Some(Grid::WHOLE)),

@@ -5,25 +5,36 @@ mod comparisons;
 mod contractions;
 mod grids;
 mod masks;
+mod normalisation;
 mod order;
 mod products;
+mod softmax;
 mod squares;
+mod survey;
 
 use comte_graph::shape::element_count;
 use comte_graph::{Function, Graph, Interval, Label, Node, Op, Reduction, Result, Sliding, Value, invalid};
 
 use self::builder::{Builder, Operand};
 use self::products::last_two;
+pub(crate) use self::survey::Survey;
 use crate::grid::Grids;
 use crate::map::{Kernel, Map};
-use crate::stage::{Fact, Primitive, Primitives};
+use crate::stage::{Fact, Margin, Primitive, Primitives};
 use crate::{contraction, matrix_vector};
 
-/// `inputs` has the grids of each input.
-pub(crate) fn expand(graph: &Graph, inputs: &[Grids]) -> Primitives {
+/// `graph` has been recognised, and `inputs` has the grids of each input. A calibrated program has a survey.
+pub(crate) fn expand(graph: &Graph, inputs: &[Grids], survey: Option<&Survey>) -> Primitives {
     let count = graph.nodes().len();
-    let mut expansion =
-        Expansion { graph, builder: Builder::default(), operands: vec![None; count], readers: vec![0; count] };
+    let mut expansion = Expansion {
+        graph,
+        survey,
+        builder: Builder::default(),
+        operands: vec![None; count],
+        readers: vec![0; count],
+        softmaxes: 0,
+        masks: Vec::new(),
+    };
     for (index, input) in graph.inputs().iter().enumerate() {
         expansion.builder.label = Label::Name(input.name.as_str().into());
         let operand =
@@ -31,15 +42,18 @@ pub(crate) fn expand(graph: &Graph, inputs: &[Grids]) -> Primitives {
         expansion.operands[input.value.index()] = Some(operand);
         expansion.builder.primitives.exempt_inputs.extend(input.is_exempt.then_some(index));
     }
-    let live: Vec<usize> = graph.liveness().needed().collect();
-    let read = live.iter().flat_map(|&index| graph.nodes()[index].op.operands());
+    let read = graph.live().flat_map(|value| graph.op(value).operands());
     read.chain(graph.outputs().iter().map(|output| output.value))
         .for_each(|value| expansion.readers[value.index()] += 1);
-    for index in live {
-        let node = &graph.nodes()[index];
+    for value in graph.live() {
+        let node = &graph.nodes()[value.index()];
         if !matches!(node.op, Op::Input(_) | Op::Constant(_)) {
             expansion.builder.label = node.label.clone();
-            expansion.operands[index] = Some(expansion.node(node));
+            let operand = expansion.node(node);
+            if survey.is_some() && survey::is_activation(graph, value) {
+                expansion.builder.set_margin(&operand, Margin::Channels);
+            }
+            expansion.operands[value.index()] = Some(operand);
         }
     }
     for output in graph.outputs() {
@@ -76,7 +90,7 @@ pub(crate) fn check_constants(primitives: &Primitives) -> Result<()> {
     match primitives.live().into_iter().map(|node| &primitives[node]).find(is_infinite) {
         Some(node) => Err(invalid!(
             "{} is infinite; only finite numbers can meet an encrypted tensor, except that minus infinity can mask \
-             fixed places before a softmax",
+             the scores of a softmax if each row keeps one; an encrypted mask also needs calibration samples",
             node.describe()
         )),
         None => Ok(()),
@@ -85,10 +99,14 @@ pub(crate) fn check_constants(primitives: &Primitives) -> Result<()> {
 
 struct Expansion<'a> {
     graph: &'a Graph,
+    survey: Option<&'a Survey>,
     builder: Builder,
     /// For each of the graph's encrypted tensors so far.
     operands: Vec<Option<Operand>>,
     readers: Vec<usize>,
+    /// How many have been expanded.
+    softmaxes: usize,
+    masks: Vec<softmax::Mask>,
 }
 
 impl Expansion<'_> {
@@ -109,8 +127,13 @@ impl Expansion<'_> {
                 }
             }
             Op::Softmax { input, axis, logarithm: false } => {
-                if let Some(shares) = self.masked_softmax(input, axis) {
+                if let Some(shares) = self.softmax(input, axis) {
                     return shares;
+                }
+            }
+            Op::Apply { function: Function::Power(exponent), input } => {
+                if let Some(inverse) = self.division(exponent, input) {
+                    return inverse;
                 }
             }
             Op::MaxPool { input, y, x } => return self.max_pool(input, [y, x], shape),
@@ -243,7 +266,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mask_comes_off_the_scores_however_it_is_written() {
+    fn no_primitive_holds_the_penalty_of_a_plain_mask() {
         for penalty in [-1e4, -1e9, f64::NEG_INFINITY] {
             let added = agrees(&[2, 2, 2], |g, x| {
                 let mask = g.constant(Array::new(&[2, 2], [0.5, penalty, 0.0, 0.0])?);

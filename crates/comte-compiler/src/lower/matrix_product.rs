@@ -49,7 +49,8 @@ impl Writer<'_> {
                 *factor *= moved;
             }
             steps[product].tensor.bound *= moved.abs();
-            self.lowering.meanings[product].scale /= moved.abs();
+            let scale = &mut self.lowering.meanings[product].scale;
+            *scale = scale.map(|scale| scale / moved.abs());
         }
     }
 }

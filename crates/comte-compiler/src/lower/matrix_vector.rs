@@ -46,7 +46,8 @@ impl Writer<'_> {
             let Some(factor) = self.take_factor(product, vector) else { continue };
             for step in [product, vector] {
                 self.lowering.lowered.steps[step.0].tensor.bound *= factor.abs();
-                self.lowering.meanings[step.0].scale /= factor.abs();
+                let scale = &mut self.lowering.meanings[step.0].scale;
+                *scale = scale.map(|scale| scale / factor.abs());
             }
             if let Kind::Linear { terms, offset } = &mut self.lowering.lowered.steps[vector.0].kind {
                 let factor = Striped::uniform(factor);

@@ -64,11 +64,10 @@ pub(crate) struct Lowering {
     pub passed: Vec<Passed>,
 }
 
-/// The node whose value a step holds, and what 1 in its slots is worth at most.
-#[derive(Clone, Copy)]
+/// The node whose value a step holds, and what 1 in its slots is worth.
 pub(crate) struct Meaning {
     pub node: NodeId,
-    pub scale: f64,
+    pub scale: Striped<f64>,
     /// Whether some accepted input might take it beyond its bound, or beyond the interval of a polynomial that reads it.
     pub may_leave_range: bool,
 }
@@ -117,7 +116,8 @@ pub(crate) fn lower(
         passed: Vec::new(),
     };
     let pending = vec![None; primitives.nodes.len()];
-    let mut writer = Writer { primitives, ranges, gain, lowering, depths: Vec::new(), pending };
+    let mut writer =
+        Writer { primitives, ranges, gain, normalises: primitives.normalises(), lowering, depths: Vec::new(), pending };
     (0..ranges.inputs.len()).for_each(|index| writer.input(index));
     writer.copy_given_inputs();
 
@@ -161,6 +161,7 @@ struct Writer<'a> {
     primitives: &'a Primitives,
     ranges: &'a Ranges,
     gain: Gain,
+    normalises: bool,
     lowering: Lowering,
     /// The levels behind each step, as far as can be told before packing.
     depths: Vec<usize>,
@@ -185,10 +186,10 @@ impl Writer<'_> {
             .push(kind.needs().iter().map(|&(operand, levels)| self.depths[operand.0] + levels).max().unwrap_or(0));
         self.lowering.meanings.push(Meaning {
             node,
-            scale: scale.magnitude(),
+            scale: scale.clone(),
             may_leave_range: !self.ranges.is_proven(node),
         });
-        self.lowering.lowered.steps.push(LoweredStep { kind, tensor });
+        self.lowering.lowered.steps.push(LoweredStep { kind, tensor, fragility: 0.0 });
         LoweredId(self.depths.len() - 1)
     }
 

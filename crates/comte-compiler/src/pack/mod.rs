@@ -218,7 +218,8 @@ impl Packer<'_> {
             packed.layouts.len() - 1
         });
         let tensor = self.lowered.steps[origin.0].tensor.clone();
-        packed.steps.push(PackedStep { kind, tensor, layout: LayoutId(known), origin, work });
+        let fragility = self.lowered.steps[origin.0].fragility;
+        packed.steps.push(PackedStep { kind, tensor, layout: LayoutId(known), origin, work, fragility });
         PackedId(packed.steps.len() - 1)
     }
 }

@@ -89,6 +89,18 @@ impl InputSpec {
         self.step.as_uniform() != Some(0.0)
     }
 
+    /// Whether the model sees only zeros and ones in these samples.
+    pub(crate) fn shows_only_flags<'a>(&self, samples: impl Iterator<Item = &'a Array>) -> bool {
+        let is_unchanged = self.factor == Striped::one() && self.offset == Striped::zero();
+        is_unchanged && samples.flat_map(Array::data).all(|&value| value == 0.0 || value == 1.0)
+    }
+
+    /// Accepts zeros and ones, and nothing else.
+    pub(crate) fn hold_to_flags(&mut self) {
+        [self.low, self.likely_step] = [Striped::zero(), Striped::zero()];
+        [self.high, self.step] = [Striped::one(), Striped::one()];
+    }
+
     /// The bounds of each element after normalisation.
     pub(crate) fn ranges(&self) -> Striped<Interval> {
         let [low, high] = [&self.low, &self.high].map(|end| end.times(&self.factor).plus(&self.offset));

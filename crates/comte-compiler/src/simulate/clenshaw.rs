@@ -37,7 +37,10 @@ impl WithSimd for Evaluation<'_> {
         let run = if channels.as_uniform().is_some() { batch.len() } else { channels.extent().stride * lanes };
         let lengths: Vec<[usize; 2]> = series.iter().map(|series| lengths(series)).collect();
         let mut unused: &[f64] = &[];
-        for (run, &channel) in batch.chunks_mut(run).zip(channels.values().iter().cycle()) {
+        let mut rest = batch;
+        for alike in channels.values().chunk_by(|a, b| a == b).collect::<Vec<_>>().iter().cycle() {
+            let Some(run) = rest.split_off_mut(..run * alike.len()).filter(|run| !run.is_empty()) else { break };
+            let channel = alike[0];
             let series = &series[channel as usize];
             let lengths = lengths[channel as usize];
             for numbers in run.chunks_mut(width) {

@@ -200,9 +200,10 @@ impl Run<'_> {
     }
 }
 
-/// The largest argument that a polynomial may have. That far beyond its interval, the highest term has doubled.
+/// The largest argument that a polynomial may have. That far beyond its interval, the highest term has doubled, or the
+/// square of a higher power in its alarm.
 pub(crate) fn argument_limit(polynomial: &Polynomial) -> f64 {
-    1.0 + (polynomial.degree().max(LEAST_LIMITING_DEGREE) as f64).powi(-2)
+    1.0 + ((polynomial.degree().max(LEAST_LIMITING_DEGREE) << polynomial.doublings) as f64).powi(-2)
 }
 
 /// The bootstrap's sine of this period, by its series: the argument is small.

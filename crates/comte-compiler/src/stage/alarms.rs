@@ -1,15 +1,20 @@
 //! What a server computes beside the results, so that a client without the model can tell when they are wrong.
 //!
 //! A *range alarm* adds up squares. For a polynomial it takes `T_k(x)`, the highest power that the evaluation forms anyway:
-//! that stays within 1 on the interval, and outside it grows as the polynomial's error does. For a bootstrap it takes a
+//! that stays within 1 on the interval, and outside it grows as the polynomial's error does. Beyond the end of an inverse's
+//! interval that error grows slowly, so programs with normalisations double `k` twice more. For a bootstrap it takes a
 //! power of the input over its limit. The *counter* adds up `1 - s^2` for the sign `s` in each comparison, which is near zero only where that is decided.
 
 use comte_ckks::Level;
+use comte_math::chebyshev;
 
 use super::{Polynomial, Scheduled, StepId};
 
 /// The levels that the counter needs of a sign: one to square it, and one to clear the empty slots.
 pub(crate) const COUNTER_LEVELS: usize = 2;
+
+/// With so many, an inverse whose error is ten times its usual one outweighs a thousand other terms of an alarm.
+pub(crate) const MOST_DOUBLINGS: usize = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Alarms {
@@ -40,9 +45,9 @@ impl Scheduled {
     }
 }
 
-/// The `k` of the `T_k` that an alarm takes from a polynomial whose result has this level. It needs one level to reach
-/// its exact scale, and another to be squared.
-pub(crate) fn watched_power(polynomial: &Polynomial, level: Level) -> usize {
-    let highest = polynomial.depth().saturating_sub(1);
-    1 << if level == Level::BASE { highest.saturating_sub(1) } else { highest }
+/// The `k` of the `T_k` that an alarm takes from a ciphertext whose series have this degree, and whose result has this level.
+/// It needs one level to reach its exact scale, and another to be squared.
+pub(crate) fn watched_power(polynomial: &Polynomial, degree: usize, level: Level) -> usize {
+    let depth = chebyshev::depth(degree);
+    1 << (depth - 1 + polynomial.doublings).min((depth + level.0).saturating_sub(2))
 }

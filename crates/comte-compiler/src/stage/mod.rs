@@ -18,9 +18,9 @@ use std::sync::Arc;
 use comte_ckks::Level;
 use comte_ckks::circuit::Split;
 
-pub(crate) use self::alarms::{Alarms, COUNTER_LEVELS, Counted, watched_power};
+pub(crate) use self::alarms::{Alarms, COUNTER_LEVELS, Counted, MOST_DOUBLINGS, watched_power};
 pub(crate) use self::links::{Carried, Given, Links};
-pub(crate) use self::primitives::{Fact, Node, NodeId, Primitive, Primitives, Test};
+pub(crate) use self::primitives::{Fact, Margin, Node, NodeId, Primitive, Primitives, Test};
 pub(crate) use self::step::{Depth, Kind, Polynomial, Tensor, Term};
 use crate::layout::Layout;
 use crate::method::{Route, whole_number};
@@ -60,6 +60,9 @@ pub(crate) struct Lowered {
 pub(crate) struct LoweredStep {
     pub kind: Kind<LoweredId, ()>,
     pub tensor: Tensor,
+    /// The share of the target error that its bootstrap would take, for each unit of a bootstrap's noise. It is zero in a
+    /// program whose steps are all about equally sensitive.
+    pub fragility: f64,
 }
 
 /// Before there are layouts, a view with whole factors may need no level. This never counts too many.
@@ -95,6 +98,8 @@ pub(crate) struct PackedStep {
     pub origin: LoweredId,
     /// Its time, in key switches.
     pub work: f64,
+    /// As for its lowered step.
+    pub fragility: f64,
 }
 
 impl<I> Depth for Term<I, Arc<Route>> {

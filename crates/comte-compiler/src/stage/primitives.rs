@@ -34,6 +34,22 @@ pub(crate) struct Node {
     pub shape: Vec<usize>,
     pub label: Label,
     pub grids: Grids,
+    pub margin: Margin,
+}
+
+/// How a node's range follows from what calibration samples show of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Margin {
+    /// It is wider by a share of its width.
+    Usual,
+    /// The same for each channel along its last axis, and so for its element-wise neighbours.
+    Channels,
+    /// The usual margin below, and this much above. That suits an exponent.
+    Above(f64),
+    /// Each end moves outwards by a factor, but stays within the limits. That suits values of one sign.
+    Ratio { factor: f64, limits: Interval },
+    /// It follows from its operands' ranges alone, which have their margins.
+    Derived,
 }
 
 #[derive(Debug)]
@@ -48,11 +64,12 @@ pub(crate) enum Primitive {
     /// An input that nothing else reads, times a vector.
     MatrixVector(NodeId, NodeId),
     MatrixProduct(Contraction, [NodeId; 2]),
-    /// `tolerance` is an absolute error that does the result no harm.
+    /// `tolerance` is an error that does the result no harm. If `is_relative`, errors count as shares of the value.
     Apply {
         function: Function,
         input: NodeId,
         tolerance: Option<f64>,
+        is_relative: bool,
     },
     /// 1 where the input passes the test, and 0 elsewhere.
     Compare(NodeId, Test),
@@ -163,6 +180,27 @@ impl Primitives {
         self.live().into_iter().filter_map(|node| match &self[node].primitive {
             Primitive::Apply { function, input, .. } => Some((node, function, *input)),
             _ => None,
+        })
+    }
+
+    /// The argument of each live function that inverts a statistic of some rows, and whether it must be accurate.
+    pub fn divisors(&self) -> impl Iterator<Item = (NodeId, bool)> {
+        self.live().into_iter().filter_map(|node| match self[node].primitive {
+            Primitive::Apply { input, tolerance, is_relative: true, .. } => Some((input, tolerance.is_none())),
+            _ => None,
+        })
+    }
+
+    /// Whether it is calibrated, and has a normalisation or a softmax.
+    pub fn normalises(&self) -> bool {
+        self.divisors().next().is_some()
+    }
+
+    /// Whether it multiplies anything by a plain matrix or kernel.
+    pub fn has_weights(&self) -> bool {
+        self.live().into_iter().any(|node| match &self[node].primitive {
+            Primitive::Affine { terms, .. } => terms.iter().any(|(_, map)| map.as_convolution().is_some()),
+            _ => false,
         })
     }
 

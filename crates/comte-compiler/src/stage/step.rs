@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
-use comte_graph::{Extent, Interval};
+use comte_graph::{Extent, Interval, PAD};
 use comte_math::chebyshev;
 
 use super::Id;
 use crate::contraction::{self, Contraction};
+use crate::layout::{Empty, Layout, Pattern, map_shared};
 use crate::map::Map;
 use crate::striped::Striped;
 
@@ -76,7 +77,7 @@ pub(crate) struct Tensor {
     pub name: Arc<str>,
 }
 
-/// Chebyshev series of one degree on `[-1, 1]`, one for each channel.
+/// Chebyshev series on `[-1, 1]`, one for each channel. Zeros bring them to one length.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Polynomial {
     /// Each element's index in the other two lists.
@@ -84,6 +85,16 @@ pub(crate) struct Polynomial {
     pub series: Vec<Vec<f64>>,
     /// What `[-1, 1]` stands for in each channel, for messages.
     pub intervals: Vec<Interval>,
+    /// How many times its alarm doubles the highest power that the evaluation forms, as far as there are levels for that.
+    pub doublings: usize,
+}
+
+/// What a polynomial comes to for some of its channels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SeriesSize {
+    pub degree: usize,
+    /// The terms that evaluating it has to form: half of them if it is even apart from its slope.
+    pub terms: usize,
 }
 
 impl Tensor {
@@ -108,17 +119,46 @@ impl Polynomial {
         let degrees = series.iter().map(|series| series.iter().rposition(|&coefficient| coefficient != 0.0));
         let degree = degrees.max().flatten().unwrap_or(0).max(1);
         series.iter_mut().for_each(|series| series.resize(degree + 1, 0.0));
-        Self { channels, series, intervals }
+        Self { channels, series, intervals, doublings: 0 }
     }
 
     pub fn degree(&self) -> usize {
         self.series[0].len() - 1
     }
 
-    /// The terms that evaluating it has to form: half of them if it is even apart from its slope.
     pub fn terms(&self) -> usize {
-        let is_even = self.series.iter().all(|series| series.iter().skip(3).step_by(2).all(|&odd| odd == 0.0));
-        if is_even { self.degree().div_ceil(2) } else { self.degree() }
+        self.size_among(0..self.series.len()).terms
+    }
+
+    /// For the series with these indices.
+    pub fn size_among(&self, indices: impl Iterator<Item = usize> + Clone) -> SeriesSize {
+        let mut series = indices.map(|index| &self.series[index]);
+        let degrees = series.clone().filter_map(|series| series.iter().rposition(|&coefficient| coefficient != 0.0));
+        let degree = degrees.max().unwrap_or(0).max(1);
+        let is_even = series.all(|series| series.iter().skip(3).step_by(2).all(|&odd| odd == 0.0));
+        SeriesSize { degree, terms: if is_even { degree.div_ceil(2) } else { degree } }
+    }
+
+    /// The series for a position of a pattern. A slot that is empty in every repeat takes the first channel's.
+    pub fn index_at(&self, position: u32) -> usize {
+        self.channels.values()[if position == PAD { 0 } else { position as usize }] as usize
+    }
+
+    /// The indices of the series that a ciphertext with this pattern has, without repeats.
+    pub fn indices_in(&self, pattern: &Pattern) -> Vec<usize> {
+        let mut is_present = vec![false; self.series.len()];
+        pattern.iter().for_each(|&position| is_present[self.index_at(position)] = true);
+        (0..self.series.len()).filter(|&index| is_present[index]).collect()
+    }
+
+    /// For each ciphertext of a layout, which evaluates no higher degree than its own channels have.
+    pub fn sizes(&self, layout: &Layout) -> Vec<SeriesSize> {
+        let whole = self.size_among(0..self.series.len());
+        if (0..self.series.len()).all(|index| self.size_among(index..=index) == whole) {
+            return vec![SeriesSize { degree: self.degree(), ..whole }; layout.ciphertexts];
+        }
+        let patterns = layout.patterns(self.channels.extent(), Empty::Any);
+        map_shared(&patterns, |pattern| self.size_among(self.indices_in(pattern).into_iter()))
     }
 
     pub fn depth(&self) -> usize {

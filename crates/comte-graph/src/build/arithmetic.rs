@@ -97,7 +97,7 @@ impl Graph {
     }
 
     /// Adds an operation whose result has the shape that its operands broadcast to.
-    pub(super) fn elementwise(&mut self, op: Op) -> Result<Value> {
+    pub(crate) fn elementwise(&mut self, op: Op) -> Result<Value> {
         let shape = op.operands().into_iter().try_fold(Vec::new(), |shape, x| broadcast(&shape, self.shape(x)))?;
         self.push(op, shape)
     }

@@ -169,6 +169,7 @@ impl wire::Block {
 impl wire::Polynomial {
     fn into_polynomial(self) -> Result<Polynomial> {
         Ok(Polynomial {
+            doublings: 0,
             channels: self.channels.map_or(Ok(Striped::uniform(0)), each)?,
             series: self.series,
             intervals: self.intervals.into_iter().map(wire::Interval::into_interval).collect(),

@@ -225,7 +225,7 @@ fn striped<T: Copy + PartialEq>(run: usize, values: &[T]) -> Result<Striped<T>> 
 }
 
 fn polynomial(polynomial: wire::Polynomial, lists: &mut Lists) -> Result<Polynomial> {
-    let wire::Polynomial { run, channels, degree, series, intervals } = polynomial;
+    let wire::Polynomial { run, channels, degree, series, intervals, doublings } = polynomial;
     let ends = lists.take_numbers(intervals)?;
     let (ends, unpaired) = ends.as_chunks();
     require(unpaired.is_empty(), "an interval has one end")?;
@@ -233,6 +233,7 @@ fn polynomial(polynomial: wire::Polynomial, lists: &mut Lists) -> Result<Polynom
         channels: striped(run, &lists.take_indices(channels)?)?,
         series: lists.take_numbers(series)?.chunks(degree.saturating_add(1)).map(<[f64]>::to_vec).collect(),
         intervals: ends.iter().map(|&[low, high]| Interval { low, high }).collect(),
+        doublings: doublings.unwrap_or(0),
     })
 }
 

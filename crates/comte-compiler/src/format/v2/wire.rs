@@ -282,6 +282,8 @@ pub(super) struct Polynomial {
     pub series: NumberList,
     /// The two ends of each one's interval.
     pub intervals: NumberList,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doublings: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -184,7 +184,7 @@ impl<'a> Writer<'a> {
     }
 
     fn polynomial(&mut self, polynomial: &'a Polynomial) -> usize {
-        let Polynomial { channels, series, intervals } = polynomial;
+        let Polynomial { channels, series, intervals, doublings } = polynomial;
         self.polynomials.place(polynomial, || {
             let ends: Vec<f64> = intervals.iter().flat_map(|interval| [interval.low, interval.high]).collect();
             wire::Polynomial {
@@ -193,6 +193,7 @@ impl<'a> Writer<'a> {
                 degree: polynomial.degree(),
                 series: self.lists.own_numbers(series),
                 intervals: self.lists.own_numbers([ends]),
+                doublings: Some(*doublings).filter(|&doublings| doublings > 0),
             }
         })
     }

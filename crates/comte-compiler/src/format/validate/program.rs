@@ -14,7 +14,7 @@ use crate::layout::{Layout, Placement, Skewed};
 use crate::map::Matrix;
 use crate::method;
 use crate::program::{InputSpec, Program};
-use crate::stage::{Alarms, Kind, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
+use crate::stage::{Alarms, Kind, MOST_DOUBLINGS, Polynomial, Scheduled, SplitRoute, Step, StepId, Tensor, Term};
 
 impl Program {
     /// Checks all but its client's part, which must be valid.
@@ -159,7 +159,8 @@ fn check_alarms(alarms: &Alarms, steps: &[Step]) -> Result<()> {
     require(are_in_order, "the watched steps are not in order")
 }
 
-fn check_polynomial(Polynomial { channels, series, intervals }: &Polynomial, size: usize) -> Result<()> {
+fn check_polynomial(Polynomial { channels, series, intervals, doublings }: &Polynomial, size: usize) -> Result<()> {
+    require(*doublings <= MOST_DOUBLINGS, "an alarm takes too high a power")?;
     let terms = series.first().map_or(0, Vec::len);
     let of_one_degree = series.iter().all(|series| series.len() == terms);
     require((1..=MAX_DEGREE + 1).contains(&terms) && of_one_degree, "a polynomial's series have no usable degree")?;

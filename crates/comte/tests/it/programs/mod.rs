@@ -11,6 +11,7 @@ mod sequences;
 mod sizes;
 mod state;
 mod tensors;
+mod transformers;
 
 use comte::ckks::SecretKey;
 use comte::{Array, Client, Device, Model, Options, Program, Server, Tensor, Trace};
