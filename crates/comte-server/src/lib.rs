@@ -45,7 +45,7 @@ use self::places::Places;
 use self::store::Store;
 
 /// To make room for a new version, replaced ones are retired this many times sooner: after a minute, for an hour.
-const HASTE: u32 = 60;
+const RETIREMENT_SPEEDUP: u32 = 60;
 
 /// How a service runs. docs/service.md explains each under the option of `comte serve` that sets it.
 #[derive(Clone, Debug)]
@@ -127,7 +127,7 @@ impl Service {
     fn prepare(&self, program: &Program) -> comte::Result<Vec<Option<PreparedProgram>>> {
         match self.pool.prepare(program) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.pool.tend(&self.models.retire(self.settings.keep_replaced / HASTE));
+                self.pool.tend(&self.models.retire(self.settings.keep_replaced / RETIREMENT_SPEEDUP));
                 self.pool.prepare(program)
             }
             outcome => outcome,

@@ -33,10 +33,10 @@ pub struct Evaluated {
 }
 
 /// Why an attempt at a job came to nothing.
-pub enum Setback {
+pub enum Failure {
     Refused(Refusal),
     /// What it needs does not fit the budget beside what the device's other request holds.
-    Crowded,
+    OverBudget,
     OutOfMemory(comte::Error),
     Device(comte::Error),
 }
@@ -52,7 +52,7 @@ impl Job {
     }
 }
 
-impl From<comte::Error> for Setback {
+impl From<comte::Error> for Failure {
     fn from(error: comte::Error) -> Self {
         match error.kind() {
             ErrorKind::OutOfMemory => Self::OutOfMemory(error),
@@ -63,18 +63,18 @@ impl From<comte::Error> for Setback {
     }
 }
 
-impl From<Refusal> for Setback {
+impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
     }
 }
 
-impl From<Setback> for Refusal {
-    fn from(setback: Setback) -> Self {
+impl From<Failure> for Refusal {
+    fn from(setback: Failure) -> Self {
         match setback {
-            Setback::Refused(refusal) => refusal,
-            Setback::Crowded => Self::failure(StatusCode::SERVICE_UNAVAILABLE, "--key-memory leaves no room"),
-            Setback::OutOfMemory(error) | Setback::Device(error) => error.into(),
+            Failure::Refused(refusal) => refusal,
+            Failure::OverBudget => Self::failure(StatusCode::SERVICE_UNAVAILABLE, "--key-memory leaves no room"),
+            Failure::OutOfMemory(error) | Failure::Device(error) => error.into(),
         }
     }
 }

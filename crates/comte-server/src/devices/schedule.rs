@@ -33,7 +33,7 @@ pub struct Fit {
 
 /// Work that a device has been given, until it is passed to [`Schedule::finish`].
 #[derive(Clone, PartialEq)]
-pub struct Shift<K> {
+pub struct Assignment<K> {
     pub device: usize,
     keys: K,
     loads_keys: bool,
@@ -48,7 +48,7 @@ struct Waiting<T> {
 pub struct Schedule<T: Task> {
     /// In the order of arrival.
     waiting: Vec<Waiting<T>>,
-    running: Vec<Shift<T::Keys>>,
+    running: Vec<Assignment<T::Keys>>,
     /// How often each device has been sent keys.
     loads: Vec<u64>,
     now: f64,
@@ -74,52 +74,52 @@ impl<T: Task> Schedule<T> {
     }
 
     pub fn is_idle(&self, device: usize) -> bool {
-        self.shifts(device).next().is_none()
+        self.assignments(device).next().is_none()
     }
 
     /// The next work for a device that has room, if there is any. `fit` is `None` where a device cannot run a request.
-    pub fn next(&mut self, fit: impl Fn(&T, usize) -> Option<Fit>) -> Option<(Shift<T::Keys>, Vec<T>)> {
-        let devices = (0..self.loads.len()).filter(|&device| self.shifts(device).count() < REQUESTS_A_DEVICE);
+    pub fn next(&mut self, fit: impl Fn(&T, usize) -> Option<Fit>) -> Option<(Assignment<T::Keys>, Vec<T>)> {
+        let devices = (0..self.loads.len()).filter(|&device| self.assignments(device).count() < REQUESTS_A_DEVICE);
         let pairs = devices.flat_map(|device| self.waiting.iter().map(move |waiting| (waiting, device)));
         let options = pairs.filter_map(|(waiting, device)| {
             let fit = fit(&waiting.task, device)?;
-            let shift = self.shift(&waiting.task, device, fit)?;
-            let delay = if shift.loads_keys { COLD_DELAY * waiting.task.cost() } else { 0.0 };
-            let rank = (waiting.start + delay, self.shifts(device).count(), self.loads[device]);
-            Some((rank, shift, fit.batch))
+            let assignment = self.assignment(&waiting.task, device, fit)?;
+            let delay = if assignment.loads_keys { COLD_DELAY * waiting.task.cost() } else { 0.0 };
+            let rank = (waiting.start + delay, self.assignments(device).count(), self.loads[device]);
+            Some((rank, assignment, fit.batch))
         });
-        let (_, shift, batch) = options.reduce(|best, other| if other.0 < best.0 { other } else { best })?;
+        let (_, assignment, batch) = options.reduce(|best, other| if other.0 < best.0 { other } else { best })?;
 
         // The requests of one key set are of one client, so they wait in the order of their starts.
-        let chosen = self.waiting.extract_if(.., |waiting| *waiting.task.keys() == shift.keys);
-        let chosen: Vec<_> = chosen.take(if shift.is_batch { batch } else { 1 }).collect();
+        let chosen = self.waiting.extract_if(.., |waiting| *waiting.task.keys() == assignment.keys);
+        let chosen: Vec<_> = chosen.take(if assignment.is_batch { batch } else { 1 }).collect();
         self.now = self.now.max(chosen[0].start);
-        self.loads[shift.device] += u64::from(shift.loads_keys);
-        self.running.push(shift.clone());
-        Some((shift, chosen.into_iter().map(|waiting| waiting.task).collect()))
+        self.loads[assignment.device] += u64::from(assignment.loads_keys);
+        self.running.push(assignment.clone());
+        Some((assignment, chosen.into_iter().map(|waiting| waiting.task).collect()))
     }
 
-    pub fn finish(&mut self, shift: &Shift<T::Keys>) {
-        if let Some(index) = self.running.iter().position(|running| running == shift) {
+    pub fn finish(&mut self, assignment: &Assignment<T::Keys>) {
+        if let Some(index) = self.running.iter().position(|running| running == assignment) {
             self.running.swap_remove(index);
         }
     }
 
     /// How a request would run on a device, unless it had better wait.
-    fn shift(&self, task: &T, device: usize, fit: Fit) -> Option<Shift<T::Keys>> {
+    fn assignment(&self, task: &T, device: usize, fit: Fit) -> Option<Assignment<T::Keys>> {
         let alike = self.waiting.iter().filter(|waiting| waiting.task.keys() == task.keys());
         let is_batch = fit.batch > 1 && alike.count() >= fit.batch;
         // A device loads one key set at a time, which leaves its other place to the requests that can run at once.
-        let waits_for_load = !fit.has_keys && self.shifts(device).any(|running| running.loads_keys);
+        let waits_for_load = !fit.has_keys && self.assignments(device).any(|running| running.loads_keys);
         // Behind a batch of the same keys there is time for the next one to fill.
         let waits_for_batch =
-            !is_batch && self.shifts(device).any(|running| running.is_batch && running.keys == *task.keys());
-        let shift = || Shift { device, keys: task.keys().clone(), loads_keys: !fit.has_keys, is_batch };
-        (!waits_for_load && !waits_for_batch).then(shift)
+            !is_batch && self.assignments(device).any(|running| running.is_batch && running.keys == *task.keys());
+        let assignment = || Assignment { device, keys: task.keys().clone(), loads_keys: !fit.has_keys, is_batch };
+        (!waits_for_load && !waits_for_batch).then(assignment)
     }
 
-    fn shifts(&self, device: usize) -> impl Iterator<Item = &Shift<T::Keys>> {
-        self.running.iter().filter(move |shift| shift.device == device)
+    fn assignments(&self, device: usize) -> impl Iterator<Item = &Assignment<T::Keys>> {
+        self.running.iter().filter(move |assignment| assignment.device == device)
     }
 }
 
@@ -156,12 +156,12 @@ mod tests {
         schedule
     }
 
-    /// The clients in the order in which they run, when each shift ends before the next starts.
+    /// The clients in the order in which they run, when each assignment ends before the next starts.
     fn order(mut schedule: Schedule<Request>, fit: impl Fn(&Request, usize) -> Option<Fit>) -> String {
         let mut order = String::new();
-        while let Some((shift, requests)) = schedule.next(&fit) {
+        while let Some((assignment, requests)) = schedule.next(&fit) {
             order.extend(requests.iter().map(|request| request.0));
-            schedule.finish(&shift);
+            schedule.finish(&assignment);
         }
         order
     }

@@ -13,7 +13,7 @@ use std::time::Instant;
 use axum::http::StatusCode;
 use comte::{Device, Encrypted, ErrorKind, PreparedProgram, Program, Resident, Server, Stored};
 
-use super::job::{Evaluated, Job, Part, Setback};
+use super::job::{Evaluated, Failure, Job, Part};
 use super::resident::{Held, Residents, Room};
 use crate::metrics::Metrics;
 use crate::refusal::{Refusal, log_failure};
@@ -21,12 +21,12 @@ use crate::{lock, models, store};
 
 /// Whether the device's other thread may be at work too.
 #[derive(Clone, Copy, PartialEq)]
-enum Company {
+enum Access {
     Shared,
-    Alone,
+    Exclusive,
 }
 
-pub struct Station {
+pub struct Worker {
     pub index: usize,
     pub device: Device,
     pub residents: Residents,
@@ -41,7 +41,7 @@ pub struct Station {
     metrics: Arc<Metrics>,
 }
 
-impl Station {
+impl Worker {
     pub fn new(index: usize, device: Device, budget: Option<u64>, metrics: Arc<Metrics>) -> Self {
         Self {
             index,
@@ -87,8 +87,8 @@ impl Station {
 
     /// Runs jobs of one version and key set together. If that fails, the caller runs each on its own.
     pub fn run_batch(&self, jobs: &[&Job]) -> Option<Vec<Evaluated>> {
-        let outcome = self.attempt(jobs, Company::Shared);
-        if let Err(Setback::OutOfMemory(error)) = &outcome {
+        let outcome = self.attempt(jobs, Access::Shared);
+        if let Err(Failure::OutOfMemory(error)) = &outcome {
             tracing::warn!(device = self.index, version = %jobs[0].version.id, "no more batches: {error}");
             lock(&self.too_large_to_batch).insert(jobs[0].version.id.clone());
         }
@@ -96,27 +96,27 @@ impl Station {
     }
 
     /// Runs one job. If memory is short, it waits to have the device to itself, and evicts what others have there.
-    pub fn run(&self, job: &Job) -> Result<Evaluated, Setback> {
-        let mut company = Company::Shared;
+    pub fn run(&self, job: &Job) -> Result<Evaluated, Failure> {
+        let mut access = Access::Shared;
         loop {
-            match self.attempt(&[job], company) {
-                Err(Setback::Crowded | Setback::OutOfMemory(_)) if company == Company::Shared => {
-                    company = Company::Alone;
+            match self.attempt(&[job], access) {
+                Err(Failure::OverBudget | Failure::OutOfMemory(_)) if access == Access::Shared => {
+                    access = Access::Exclusive;
                 }
-                Err(Setback::OutOfMemory(_)) if self.residents.evict_oldest(|source| !job.needs(source)) => {}
+                Err(Failure::OutOfMemory(_)) if self.residents.evict_oldest(|source| !job.needs(source)) => {}
                 outcome => return outcome.map(|mut evaluated| evaluated.remove(0)),
             }
         }
     }
 
-    fn attempt(&self, jobs: &[&Job], company: Company) -> Result<Vec<Evaluated>, Setback> {
-        let _shared = (company == Company::Shared).then(|| self.memory.read().unwrap_or_else(PoisonError::into_inner));
-        let _alone = (company == Company::Alone).then(|| self.memory.write().unwrap_or_else(PoisonError::into_inner));
-        let server = self.server(jobs[0], company)?;
+    fn attempt(&self, jobs: &[&Job], access: Access) -> Result<Vec<Evaluated>, Failure> {
+        let _shared = (access == Access::Shared).then(|| self.memory.read().unwrap_or_else(PoisonError::into_inner));
+        let _alone = (access == Access::Exclusive).then(|| self.memory.write().unwrap_or_else(PoisonError::into_inner));
+        let server = self.server(jobs[0], access)?;
         let mut in_use = Vec::new();
         let mut inputs = Vec::new();
         for job in jobs {
-            let parts = self.parts(job, &server, company)?;
+            let parts = self.parts(job, &server, access)?;
             inputs.push(server.join(&parts.iter().map(Arc::as_ref).collect::<Vec<_>>())?);
             in_use.push(parts);
         }
@@ -131,14 +131,14 @@ impl Station {
         outputs.iter().map(fetch).collect()
     }
 
-    fn server(&self, job: &Job, company: Company) -> Result<Arc<Server>, Setback> {
+    fn server(&self, job: &Job, access: Access) -> Result<Arc<Server>, Failure> {
         let source = job.source(job.set.key_file());
         if let Some(Held::Keys(server)) = self.residents.get(&source) {
             return Ok(server);
         }
         let prepared = job.version.prepared[self.index].as_ref();
         let prepared = prepared.ok_or_else(|| Refusal::internal("a request reached a device without its model"))?;
-        let room = self.room(job, models::key_memory(&job.version.spec), company)?;
+        let room = self.room(job, models::key_memory(&job.version.spec), access)?;
         self.metrics.key_loads.inc();
         let server = prepared.server_from_key_file(&source.file);
         let server = Arc::new(server.map_err(|error| loading_failed(error, |error| job.set.unusable(error)))?);
@@ -147,15 +147,15 @@ impl Station {
     }
 
     /// All of a job's inputs, on the device.
-    fn parts(&self, job: &Job, server: &Server, company: Company) -> Result<Vec<Arc<Resident>>, Setback> {
+    fn parts(&self, job: &Job, server: &Server, access: Access) -> Result<Vec<Arc<Resident>>, Failure> {
         let parts = job.parts.iter().map(|part| match part {
-            Part::Stored(name) => self.stored_input(job, name, server, company),
+            Part::Stored(name) => self.stored_input(job, name, server, access),
             Part::Sent(inputs) => Ok(Arc::new(server.upload(inputs)?)),
         });
         parts.collect()
     }
 
-    fn stored_input(&self, job: &Job, name: &str, server: &Server, company: Company) -> Result<Arc<Resident>, Setback> {
+    fn stored_input(&self, job: &Job, name: &str, server: &Server, access: Access) -> Result<Arc<Resident>, Failure> {
         let source = job.source(job.set.data_file(name));
         let file = File::open(&source.file).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Refusal::missing_data(StatusCode::CONFLICT, name),
@@ -168,7 +168,7 @@ impl Station {
             None => {}
         }
         // Half of a fresh ciphertext is stored as a seed.
-        let room = self.room(job, 2 * file.metadata().map_err(Refusal::internal)?.len(), company)?;
+        let room = self.room(job, 2 * file.metadata().map_err(Refusal::internal)?.len(), access)?;
         self.metrics.data_loads.inc();
         let input = Encrypted::read_from(&file).map_err(|error| damaged_data(name, error))?;
         let input = server.upload(&input).map_err(|error| loading_failed(error, |error| unsuitable_data(name, error)));
@@ -178,15 +178,15 @@ impl Station {
     }
 
     /// The old leave before the new arrive. What one job needs is let in whatever the budget, once the job is alone.
-    fn room(&self, job: &Job, bytes: u64, company: Company) -> Result<Room<'_>, Setback> {
+    fn room(&self, job: &Job, bytes: u64, access: Access) -> Result<Room<'_>, Failure> {
         let budget = *self.budget.get_or_init(|| self.device.free_bytes().unwrap_or(0) / 2);
         let (room, fits) = self.residents.make_room(bytes, budget, |source| !job.needs(source));
-        if fits || company == Company::Alone { Ok(room) } else { Err(Setback::Crowded) }
+        if fits || access == Access::Exclusive { Ok(room) } else { Err(Failure::OverBudget) }
     }
 }
 
 /// A fault of the device's is the same whatever was on its way there. Any other is the file's.
-fn loading_failed(error: comte::Error, refuse: impl FnOnce(comte::Error) -> Refusal) -> Setback {
+fn loading_failed(error: comte::Error, refuse: impl FnOnce(comte::Error) -> Refusal) -> Failure {
     match error.kind() {
         ErrorKind::OutOfMemory | ErrorKind::Device => error.into(),
         _ => refuse(error).into(),
