@@ -60,6 +60,13 @@ def test_a_value_in_a_gap_gets_a_result_and_a_warning(body, bounds, x):
     assert_right(compiled(body, 4, bounds, resolution=0.5), body, x, 1)
 
 
+def test_a_tie_of_operands_that_are_too_inexact_gets_a_warning():
+    program = compiled(lambda x: np.linalg.norm(x / (100 + x * x / 100), axis=-1) <= 0, (9, 2), (-100, 100))
+    assert run_encrypted(program, np.full((9, 2), 50)).tolist() == [0] * 9
+    with pytest.warns(comte.AccuracyWarning, match="too close to tell apart"):
+        run_encrypted(program, np.zeros((9, 2)))
+
+
 def test_a_large_table_is_warned_of_only_when_unusually_many_values_are_undecided():
     program = compiled(lambda x: (x > 0.5).sum(), 20_000, (0, 1), insecure_ring=12)
     x = np.random.default_rng(1).uniform(size=20_000)

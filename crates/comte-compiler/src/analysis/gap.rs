@@ -49,6 +49,8 @@ pub(crate) struct Gap {
     pub constant: Option<bool>,
     /// Whether declared steps give some element a grid, which is too fine to be exact on.
     pub misses_a_step: bool,
+    /// Whether it lies around zero, because the argument is too inexact for ties to be decided.
+    pub is_centred: bool,
 }
 
 /// What is known of one element of a comparison's argument.
@@ -81,7 +83,22 @@ impl Gap {
         let twin = if test == Test::Zero { 2.0 } else { 0.0 };
         let reach = reaches.magnitude().max(1.0) + twin + SPARE_HALVES;
         let misses_a_step = resolution.is_none() && elements.values().iter().any(Element::misses_its_step);
-        Some(Self { test, intervals, reach, occupancy, constant: answers.as_uniform().flatten(), misses_a_step })
+        Some(Self {
+            test,
+            intervals,
+            reach,
+            occupancy,
+            constant: answers.as_uniform().flatten(),
+            misses_a_step,
+            is_centred: false,
+        })
+    }
+
+    /// Moves it around zero, and makes it `factor` times as wide.
+    pub fn centre(&mut self, factor: f64) {
+        self.intervals = self.intervals.map(|gap| Interval::around(0.0, factor * gap.radius()));
+        self.reach = ((self.reach + 1.0) / factor).max(1.0) + SPARE_HALVES;
+        self.is_centred = true;
     }
 
     /// Whether values can fall in it unseen, and so must be counted.

@@ -111,6 +111,10 @@ impl Ranges {
         &self.gaps[&comparison]
     }
 
+    pub fn gap_mut(&mut self, comparison: NodeId) -> &mut Gap {
+        self.gaps.get_mut(&comparison).expect("each comparison has a gap")
+    }
+
     pub fn is_proven(&self, node: NodeId) -> bool {
         self.proven[node.0]
     }

@@ -45,7 +45,7 @@ const TABULAR_SHARE: f64 = 1.0 / (1 << 21) as f64;
 /// The factor by which the usual target may be missed, if no parameters do better.
 const LENIENCE: f64 = 8.0;
 
-/// Without ties, an argument may be off by this share of its range; or, if the user chose the gap, of half of that.
+/// Without ties, an argument may be off by this share of its range; or, if the gap was chosen or widened, of half of that.
 const LOOSE_SHARE: f64 = 1.0 / 256.0;
 const LOOSE_HALVES: f64 = 0.5;
 
@@ -172,6 +172,9 @@ fn argument_targets(study: &Study) -> [Vec<f64>; 2] {
     let is_network = study.is_network();
     let pairs = study.comparisons.iter().map(|comparison| {
         let gap = study.ranges.gap(comparison.node);
+        if gap.is_centred {
+            return (LOOSE_HALVES, LOOSE_HALVES);
+        }
         let loose = match study.options.resolution {
             _ if !gap.is_counted() => GUARD,
             Some(_) => LOOSE_HALVES,

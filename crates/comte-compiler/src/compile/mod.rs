@@ -51,23 +51,39 @@ pub fn compile_watched(graph: &Graph, options: &Options, watch: &(dyn Fn() + Syn
     }
     let pruned = graph.pruned(SMALL_TENSOR)?;
     let graph = pruned.as_ref().unwrap_or(graph);
-    let study = Study::new(graph, options)?;
-    let profiles = Profile::all(&study)?;
-    let allowance = Allowance::new(&study, &profiles);
-    let assembly = Assembly { study: &study, profiles: &profiles, allowance: &allowance };
-    let mut goals = Goal::all(&study, &profiles, &allowance);
+    let mut study = Study::new(graph, options)?;
+    let met = meet_best_goal(&study, watch)?;
+    // A network's comparison is as uncertain as its scores, which the report's gap says.
+    if !study.is_network() && study.widen_passable_gaps(&met.errors[graph.outputs().len()..]) {
+        return Ok(meet_best_goal(&study, watch)?.program);
+    }
+    Ok(met.program)
+}
+
+/// A program, and the error of each [watched](Study::watched) tensor in it.
+struct Met {
+    program: Program,
+    errors: Vec<f64>,
+}
+
+fn meet_best_goal(study: &Study, watch: &(dyn Fn() + Sync)) -> Result<Met> {
+    let profiles = Profile::all(study)?;
+    let allowance = Allowance::new(study, &profiles);
+    let assembly = Assembly { study, profiles: &profiles, allowance: &allowance };
+    let mut goals = Goal::all(study, &profiles, &allowance);
     let last = goals.pop().expect("there is a goal");
     let pursue = |goal: &Goal| {
         tracing::debug!(?goal, "pursuing a goal");
-        meet(&Trial::new(&study, goal, watch), &assembly)
+        meet(&Trial::new(study, goal, watch), &assembly)
     };
-    let mut earlier =
-        goals.iter().filter_map(|goal| pursue(goal).ok().filter(|met| goal.is_worth(&met.report, options)));
+    let mut earlier = goals
+        .iter()
+        .filter_map(|goal| pursue(goal).ok().filter(|met| goal.is_worth(&met.program.report, study.options)));
     earlier.next().map_or_else(|| pursue(&last), Ok)
 }
 
 /// The cheapest program that meets a trial's goal.
-fn meet(trial: &Trial, assembly: &Assembly) -> Result<Program> {
+fn meet(trial: &Trial, assembly: &Assembly) -> Result<Met> {
     let study = trial.study;
     let approximated = polynomials::approximate(trial)?;
     let with_memory = |memory| {
@@ -77,11 +93,11 @@ fn meet(trial: &Trial, assembly: &Assembly) -> Result<Program> {
         };
         let (decided, errors) = decide(&approximated)?;
         if study.calibration.is_none() || !decided.may_wrap() {
-            return assembly.program(&approximated, decided, &errors);
+            return Ok(Met { program: assembly.program(&approximated, decided, &errors)?, errors });
         }
         let smaller = approximated.without_gain(study);
         let (decided, errors) = decide(&smaller)?;
-        assembly.program(&smaller, decided, &errors)
+        Ok(Met { program: assembly.program(&smaller, decided, &errors)?, errors })
     };
     with_memory(Memory::Ample)
         .or_else(|error| if matches!(error, Error::TooLarge(_)) { with_memory(Memory::Short) } else { Err(error) })

@@ -22,6 +22,9 @@ const LARGE_ELEMENTS: usize = 1 << 20;
 /// One layer of a transformer has a softmax and two normalisations.
 const LAYER_DIVISIONS: usize = 3;
 
+/// A wrong answer then lies well within a widened gap, where the sign is far from decided.
+const ERRORS_IN_HALF_A_GAP: f64 = 2.5;
+
 pub(super) struct Study<'a> {
     pub graph: &'a Graph,
     pub options: &'a Options,
@@ -104,6 +107,20 @@ impl<'a> Study<'a> {
     /// The comparisons in whose gaps values can fall unseen.
     pub fn counted(&self) -> impl Iterator<Item = &Compared> {
         self.comparisons.iter().filter(|comparison| self.ranges.gap(comparison.node).is_counted())
+    }
+
+    /// An argument that may be off by more than half its gap can pass over it unseen. This widens each such gap until the
+    /// alarms see every answer that may be wrong, and says whether there was one. `errors` are in halves of the gaps.
+    pub fn widen_passable_gaps(&mut self, errors: &[f64]) -> bool {
+        let mut has_changed = false;
+        for (comparison, &error) in self.comparisons.iter().zip(errors) {
+            let gap = self.ranges.gap_mut(comparison.node);
+            if gap.is_counted() && error > 1.0 {
+                gap.centre(ERRORS_IN_HALF_A_GAP * error);
+                has_changed = true;
+            }
+        }
+        has_changed
     }
 
     /// Whether polynomials are fitted to the samples.
