@@ -22,6 +22,9 @@ const LEAD_SHARE: f64 = 0.25;
 /// The usual target is at most this share of an output's large differences, which is a tenth of its deviation.
 const VARIATION_SHARE: f64 = 1.0 / 24.0;
 
+/// The same for a network, whose stated error is far above what most inputs get.
+const NETWORK_VARIATION_SHARE: f64 = 1.0 / 12.0;
+
 /// An output is taken to vary by at least this share of its size.
 const LEAST_VARIATION: f64 = 1.0 / 4096.0;
 
@@ -39,6 +42,7 @@ pub(super) struct Profile {
     /// Its largest value, or distance from its centre if it stays far from zero.
     pub size: f64,
     pub variation: Option<Variation>,
+    variation_share: f64,
     /// A target from its size alone.
     pub coarse: f64,
     /// How far two ways to compute it in 64-bit floats may differ.
@@ -82,7 +86,8 @@ impl Profile {
         let is_constant = seen.radius() <= ROUNDING * size;
         let tolerable = LARGEST_SHARE * if is_constant { size.max(study.ranges.of(node).magnitude()) } else { size };
         let rounding = ROUNDINGS * f64::EPSILON * seen.magnitude();
-        Ok(Self { size, rounding, tolerable, variation: study.cases.variation(index), coarse, grid })
+        let variation_share = if study.is_network() { NETWORK_VARIATION_SHARE } else { VARIATION_SHARE };
+        Ok(Self { size, rounding, tolerable, variation: study.cases.variation(index), variation_share, coarse, grid })
     }
 
     /// How much it varies, if that is less than its size.
@@ -93,7 +98,7 @@ impl Profile {
     /// The coarse target, or less if that would blur the differences between ordinary results.
     pub fn usual(&self) -> f64 {
         self.variation.map_or(self.coarse, |variation| {
-            self.coarse.min(VARIATION_SHARE * variation.large.max(LEAST_VARIATION * self.size))
+            self.coarse.min(self.variation_share * variation.large.max(LEAST_VARIATION * self.size))
         })
     }
 }
