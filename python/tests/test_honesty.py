@@ -197,3 +197,18 @@ def test_causal_attention_from_pytorch():
     samples = uniform((64, 1, 4, 3))
     program = comte.from_torch(Attention(), calibrate=torch.tensor(samples).float(), insecure_ring=8)
     assert_close(run_encrypted(program, samples[0]).ravel(), Attention()(torch.tensor(samples[0])).ravel(), 0.01)
+
+
+def test_a_comparison_that_no_sample_passes_is_still_made():
+    samples = np.random.default_rng(0).normal(60, 12, (200, 4))
+    program = calibrated(lambda x: x.sum() < 60, samples, bounds=(0, 120))
+    assert [run_encrypted(program, np.full(4, value)) for value in (60, 10)] == [0, 1]
+
+
+def test_a_polynomial_whose_result_cancels_can_still_be_watched():
+    def body(x):
+        largest = (x * x).max(keepdims=True)
+        return largest <= largest[::-1]
+
+    samples = np.random.default_rng(0).normal(size=(200, 3))
+    assert run_encrypted(calibrated(body, samples), samples[0]).tolist() == [1]

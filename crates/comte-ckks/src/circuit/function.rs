@@ -106,7 +106,11 @@ fn last_readers(circuit: &Circuit) -> Vec<Option<Wire>> {
     circuit.outputs.iter().for_each(|wire| last_readers[wire.0] = Some(Wire(circuit.nodes.len())));
     for (index, node) in circuit.nodes.iter().enumerate().rev() {
         if last_readers[index].is_some() {
-            node.op.operands().iter().for_each(|wire| _ = last_readers[wire.0].get_or_insert(Wire(index)));
+            // A power is formed while its polynomial is evaluated.
+            let polynomial = matches!(node.op, Op::Power { .. }).then_some(node.step);
+            for wire in node.op.operands().into_iter().chain(polynomial) {
+                last_readers[wire.0].get_or_insert(Wire(index));
+            }
         }
     }
     last_readers

@@ -206,7 +206,9 @@ impl Propagation<'_> {
             Primitive::Apply { function, input, .. } => self.function(id, function, *input)?,
             Primitive::Compare(input, test) => {
                 let gap = Gap::new(*test, &elements[input.0], &self.primitives[*input].grids, self.resolution);
-                self.ranges.gaps.insert(id, gap.ok_or_else(|| needs_a_grid(node))?);
+                let gap = gap.ok_or_else(|| needs_a_grid(node))?;
+                // A range that is only believed cannot rule an answer out.
+                self.ranges.gaps.insert(id, Gap { constant: gap.constant.filter(|_| self.ranges.proven[id.0]), ..gap });
                 Striped::uniform(Interval::new(0.0, 1.0))
             }
             Primitive::Known(input, fact) => {
