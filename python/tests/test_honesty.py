@@ -212,3 +212,11 @@ def test_a_polynomial_whose_result_cancels_can_still_be_watched():
 
     samples = np.random.default_rng(0).normal(size=(200, 3))
     assert run_encrypted(calibrated(body, samples), samples[0]).tolist() == [1]
+
+
+def test_a_calibrated_formula_states_its_error_for_unusual_inputs_too():
+    def body(x):
+        return np.abs(x - 4).sum() ** 2
+
+    program = calibrated(body, np.random.default_rng(0).normal(4, 0.6, (200, 8)), bounds=(1.25, 6.75))
+    assert_right(program, body, np.full(8, 1.25), 1)

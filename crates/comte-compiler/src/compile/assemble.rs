@@ -9,7 +9,7 @@ use super::polynomials::Approximated;
 use super::precision::Decided;
 use super::study::Study;
 use super::target::Profile;
-use super::{advice, alarms, memory};
+use super::{advice, alarms, memory, unusual};
 use crate::lower::Lowering;
 use crate::program::{Alarm, ClientSpec, Encoding, OutputSpec, Program, Report, shares};
 use crate::scaling::Scaling;
@@ -33,13 +33,15 @@ impl Assembly<'_> {
         let lowering = &approximated.subject.lowering;
         let (of_outputs, of_arguments) = errors.split_at(profiles.len());
         let others = allowance.errors.iter().zip(profiles).map(|(allowed, profile)| allowed + profile.rounding);
-        let errors: Vec<f64> = of_outputs.iter().zip(others).map(|(own, others)| own + others).collect();
+        let mut errors: Vec<f64> = of_outputs.iter().zip(others).map(|(own, others)| own + others).collect();
         let alarms = alarms::install(study, lowering, &mut decided, of_arguments, allowance.count);
         let needs = memory::fit(&mut decided.scheduled, &decided.parameters, study.options.memory_limit)?;
         let spec = self.client_spec(lowering, &decided, &needs, &errors, alarms)?;
         let mut warnings: Vec<String> = advice::gap_warning(study).into_iter().collect();
         if study.options.target_error.is_none() {
             warnings.extend(advice::warnings(study, profiles, &errors));
+            let unusual = unusual::errors(study, lowering, &decided).unwrap_or_default();
+            errors.iter_mut().zip(unusual).for_each(|(error, unusual)| *error = error.max(unusual));
         }
         let report = Report {
             gaps: alarms::gap_widths(study, of_arguments),

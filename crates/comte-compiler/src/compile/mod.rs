@@ -20,6 +20,7 @@ mod samples;
 mod study;
 mod target;
 mod trial;
+mod unusual;
 
 use comte_graph::{Error, Graph, Result, invalid};
 
