@@ -61,8 +61,12 @@ impl Contraction {
         if self.form == Form::Scores { self.channels } else { self.keys }
     }
 
+    pub fn scores(self) -> usize {
+        self.heads * self.queries * self.keys
+    }
+
     pub fn terms(self) -> usize {
-        self.heads * self.queries * self.keys * self.channels
+        self.scores() * self.channels
     }
 
     pub fn product(self, first: &[f64], keys: &[f64], lanes: usize) -> Batch {

@@ -3,12 +3,14 @@
 //! The product decides the layouts of its operands and its result, so each meets other steps only through a linear step.
 //! That costs nothing where it changes nothing.
 
+use comte_graph::{Picks, View};
+
 use super::pending::Pending;
 use super::{LOOSEST_BOUND, Reader, Writer};
 use crate::contraction::Contraction;
 use crate::map::Map;
 use crate::scaling::SMALLEST_SCALE;
-use crate::stage::{Kind, LoweredId, NodeId};
+use crate::stage::{Kind, LoweredId, NodeId, Primitive, Term};
 use crate::striped::Striped;
 
 /// The largest bound that a product may have in order to save its reader a level. That reader may subtract an offset.
@@ -26,6 +28,27 @@ impl Writer<'_> {
         let kind = Kind::MatrixProduct { contraction, factor: terms / scale, operands: [first, keys] };
         let step = self.push(node, kind, 1.0, &Striped::uniform(scale));
         self.scaled(step, Striped::uniform(scale), Striped::zero())
+    }
+
+    /// A term of a node's step. If it broadcasts a number for each key to scores, and then gives them unlike factors as a
+    /// causal mask does, the broadcast is made a step first. Together they would need a long diagonal for each key.
+    pub(super) fn term(&mut self, node: NodeId, source: LoweredId, map: Map) -> Term<LoweredId, ()> {
+        let spreads_keys = |primitive: &Primitive| match (primitive, map.as_view().map(View::axes)) {
+            (Primitive::MatrixProduct(product, _), Some([_, .., last])) => {
+                let is_of_keys = last.picks == Picks::Same && last.length == product.keys;
+                is_of_keys && map.columns() < product.queries * product.keys && map.rows() == product.scores()
+            }
+            _ => false,
+        };
+        let mut nodes = self.primitives.nodes.iter();
+        if map.scale.as_uniform().is_some() || !nodes.any(|node| spreads_keys(&node.primitive)) {
+            return Term { source, map, route: () };
+        }
+        let terms = vec![Term { source, map: Map { scale: Striped::one(), ..map.clone() }, route: () }];
+        let bound = self.lowering.lowered.steps[source.0].tensor.bound;
+        let scale = Striped::uniform(self.lowering.meanings[source.0].scale.magnitude());
+        let source = self.push(node, Kind::Linear { terms, offset: Striped::zero() }, bound, &scale);
+        Term { source, map: Map::diagonal(map.rows(), map.scale), route: () }
     }
 
     /// Where only one step reads a product, and multiplies it by a number, the product's own masks take that factor.

@@ -22,7 +22,7 @@ use crate::approximate::Form;
 use crate::map::Map;
 use crate::scaling::{SMALLEST_SCALE, Scaling};
 use crate::sizes::classes;
-use crate::stage::{Kind, Links, Lowered, LoweredId, LoweredStep, NodeId, Primitive, Primitives, Tensor, Term};
+use crate::stage::{Kind, Links, Lowered, LoweredId, LoweredStep, NodeId, Primitive, Primitives, Tensor};
 use crate::striped::Striped;
 
 /// The largest bound that a step may have in order to save a level.
@@ -329,8 +329,8 @@ impl Writer<'_> {
     }
 
     fn new_linear(&mut self, node: NodeId, value: Pending, bound: f64, scale: &Striped<f64>) -> LoweredId {
-        let terms = value.terms.into_iter().map(|(source, map)| Term { source, map, route: () });
-        self.push(node, Kind::Linear { terms: terms.collect(), offset: value.offset }, bound, scale)
+        let terms = value.terms.into_iter().map(|(source, map)| self.term(node, source, map)).collect();
+        self.push(node, Kind::Linear { terms, offset: value.offset }, bound, scale)
     }
 }
 

@@ -1,15 +1,18 @@
 //! The layouts that are not packing's to choose.
 
+use comte_graph::Picks;
+
 use super::facts::Facts;
 use super::sequences::Sequences;
-use crate::layout::{Diagonals, Layout};
+use crate::layout::{Diagonals, Layout, Placement, Skewed};
 use crate::map::Map;
 use crate::stage::{Kind, Lowered};
 
 /// For the first step of each class, its layout if it has no choice: that of an input from another program, or one that a
 /// product with an encrypted matrix needs. Lowering has given each such operand a class of its own.
 ///
-/// A product of two matrices also gives its layouts to the families of its tensors, and to inputs that it only transposes.
+/// A product of two matrices also gives its layouts to the families of its tensors, to inputs that it only transposes, and
+/// to masks that all heads share.
 pub(super) fn imposed_layouts(
     lowered: &Lowered,
     Facts { classes, families, .. }: &Facts,
@@ -42,10 +45,28 @@ pub(super) fn imposed_layouts(
             }
         }
     }
+    for (step, &family) in lowered.steps.iter().zip(families).rev() {
+        if let Kind::Linear { terms, .. } = &step.kind
+            && let Some(layout) = of_families[family].clone()
+        {
+            for term in terms {
+                let family = &mut of_families[families[term.source.0]];
+                *family = family.take().or_else(|| before_broadcast(&term.map, &layout));
+            }
+        }
+    }
     for (&class, &family) in classes.iter().zip(families) {
         layouts[class] = layouts[class].take().or_else(|| of_families[family].clone());
     }
     layouts
+}
+
+/// The layout of one head's scores, if the map repeats them for all the heads of skewed ones.
+fn before_broadcast(map: &Map, result: &Layout) -> Option<Layout> {
+    let Placement::Skewed(skewed) = result.placement else { return None };
+    let (last, others) = map.as_view()?.axes().split_last()?;
+    let repeats = last.picks == Picks::Same && others.iter().all(|axis| axis.picks == Picks::Repeat);
+    (repeats && last.length == skewed.queries * skewed.keys).then(|| Skewed { heads: 1, ..skewed }.layout())
 }
 
 /// The layout of a map's argument that has every element where the result has it, if the map only reorders axes.
