@@ -5,7 +5,7 @@
 //! attention's, but any stack of matrix products has either [`Form`] once its axes are in this order. The order is
 //! that in which layers of weights make and read their tensors, so attention needs no transposition.
 
-use comte_graph::Interval;
+use comte_graph::{Interval, MAX_ELEMENTS};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView4, ArrayViewMut4, Axis};
 
@@ -16,6 +16,10 @@ use crate::striped::Striped;
 /// With fewer terms, or a shorter axis, it is cheaper to hold every term in a slot of its own.
 const LEAST_TERMS: usize = 1 << 16;
 const SHORTEST_AXIS: usize = 8;
+
+/// How many times as long as another an axis may be, and the size of a result that fills half of a large ciphertext.
+const MOST_IMBALANCE: usize = 8;
+const LARGE_RESULT: usize = 1 << 14;
 
 /// The levels that it takes of its first operand, and of the keys.
 pub(crate) const DEPTHS: [usize; 2] = [3, 4];
@@ -45,9 +49,13 @@ enum Role {
 }
 
 /// Whether `heads` products of `[m, k]` and `[k, n]` are worth being one contraction.
-pub(crate) fn suits(heads: usize, lengths: [usize; 3]) -> bool {
-    let terms = lengths.into_iter().fold(heads, usize::saturating_mul);
-    terms >= LEAST_TERMS && lengths.iter().all(|&length| length >= SHORTEST_AXIS)
+///
+/// As scores, it gives its operands rows and lanes for no more than the result needs. So it leaves most slots empty if
+/// `k` is far longer than a small result is wide, or `m` far shorter than `n`.
+pub(crate) fn suits(heads: usize, [m, k, n]: [usize; 3]) -> bool {
+    let terms = [m, k, n].into_iter().fold(heads, usize::saturating_mul);
+    let fills_slots = (k <= MOST_IMBALANCE * n || heads * m * n >= LARGE_RESULT) && n <= MOST_IMBALANCE * m;
+    terms >= LEAST_TERMS && m.min(k).min(n) >= SHORTEST_AXIS && (fills_slots || terms > MAX_ELEMENTS)
 }
 
 impl Contraction {
@@ -162,6 +170,12 @@ mod tests {
         assert_eq!(scores.product(&[1.0, 5.0, 10.0, 7.0], &keys, 2), [21.0, 7.0, 43.0, -7.0]);
         let mixtures = Contraction { form: Form::Mixtures, ..scores };
         assert_eq!(mixtures.product(&[1.0, 5.0, 10.0, 7.0], &keys, 2), [31.0, 0.0, 42.0, -2.0]);
+    }
+
+    #[test]
+    fn a_covariance_of_few_columns_and_a_search_by_few_queries_keep_their_terms() {
+        assert!(suits(12, [77, 64, 77]) && suits(1, [100_000, 16, 16]) && suits(1, [128, 4096, 128]));
+        assert!(!suits(1, [8, 100_000, 8]) && !suits(1, [8, 64, 4096]) && !suits(12, [1, 64, 128]));
     }
 
     #[test]

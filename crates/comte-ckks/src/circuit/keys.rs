@@ -33,7 +33,7 @@ impl Circuit {
         for step in self.nodes.chunk_by(|a, b| a.step == b.step) {
             step.iter().for_each(|node| uses.add(node, step.len()));
         }
-        selection::for_uses(parameters, &uses.finish())
+        selection::with_sharing(parameters, &uses.finish(), self.key_sharing)
     }
 }
 

@@ -27,6 +27,7 @@ pub use prepared::{EncodedArguments, PreparedCircuit};
 pub use requirements::{CallCost, Requirements};
 
 use crate::Parameters;
+use crate::keys::selection::Sharing;
 
 /// The nodes between two cuts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +68,7 @@ pub struct Circuit {
     tag: usize,
     section: Section,
     expanded_on_use: BTreeSet<Section>,
+    key_sharing: Sharing,
 }
 
 impl Circuit {
@@ -148,6 +150,11 @@ impl Circuit {
     /// See [`SlotVector::magnitude`] for the size of the compact form. A bootstrap's own diagonals are never compact.
     pub fn expand_on_use(&mut self) {
         self.expanded_on_use.insert(self.section);
+    }
+
+    /// Lets more levels share each rotation key. That suits a circuit that makes the same rotations at many levels.
+    pub fn share_keys_widely(&mut self) {
+        self.key_sharing = Sharing::Wide;
     }
 
     /// Sets the tag of the nodes that follow. A call's cost is reported under the tag of its first node.

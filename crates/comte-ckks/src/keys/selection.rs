@@ -13,11 +13,29 @@ const SHARING_TOLERANCE: f64 = 1.1;
 /// The same where that makes the keys smaller and there is no bootstrap, since making and sending a key takes far longer than using it.
 const LEVELED_TOLERANCE: f64 = 1.5;
 
+/// How readily levels share their keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Sharing {
+    #[default]
+    Narrow,
+    /// A level is not charged for the auxiliary primes that its switches leave out, so most levels share one key.
+    Wide,
+}
+
 /// Keys for these uses, each over no more primes than its levels need.
 ///
 /// Levels are grouped into bands that share a gadget. All automorphisms at one level get the same one, as hoisting
 /// requires.
 pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> Result<Vec<KeySpec>> {
+    with_sharing(parameters, uses, Sharing::Narrow)
+}
+
+/// The same, with bands that may be wider.
+pub(crate) fn with_sharing(
+    parameters: &Parameters,
+    uses: &BTreeSet<(KeyKind, Level)>,
+    sharing: Sharing,
+) -> Result<Vec<KeySpec>> {
     let mut specs = BTreeSet::new();
     for relinearization in [true, false] {
         let shares_bands = |kind: KeyKind| match kind {
@@ -26,7 +44,7 @@ pub fn for_uses(parameters: &Parameters, uses: &BTreeSet<(KeyKind, Level)>) -> R
             _ => false,
         };
         let class: Vec<_> = uses.iter().copied().filter(|&(kind, _)| shares_bands(kind)).collect();
-        for (levels, gadget) in bands(parameters, &class)? {
+        for (levels, gadget) in bands(parameters, &class, if relinearization { Sharing::Narrow } else { sharing })? {
             specs.extend(band_keys(parameters, &class, &levels, &gadget));
         }
     }
@@ -53,7 +71,7 @@ fn band_keys(parameters: &Parameters, uses: &[(KeyKind, Level)], levels: &[Level
     windows.into_iter().map(|(kind, window)| KeySpec { kind, gadget: gadget.restrict(window) }).collect()
 }
 
-fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)]) -> Result<Vec<(Vec<Level>, Gadget)>> {
+fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)], sharing: Sharing) -> Result<Vec<(Vec<Level>, Gadget)>> {
     let mut bands: Vec<(Vec<Level>, Gadget)> = Vec::new();
     let mut best_work = BTreeMap::new();
     let limbs = |levels: &[Level], gadget: &Gadget| -> usize {
@@ -69,7 +87,12 @@ fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)]) -> Result<Vec<(Vec<
             let saves = parameters.recipe().is_none()
                 && limbs(&joined, &wider) < limbs(members, gadget) + limbs(&[level], &own);
             let tolerance = if saves { LEVELED_TOLERANCE } else { SHARING_TOLERANCE };
-            let work = |member: &Level| wider.restrict(parameters.window(*member)).work();
+            let work = |member: &Level| {
+                let own = wider.restrict(parameters.window(*member));
+                let auxiliary =
+                    if sharing == Sharing::Wide { own.auxiliary_needed(parameters, 1.0) } else { own.auxiliary };
+                Gadget { auxiliary, ..own }.work()
+            };
             if joined.iter().all(|member| work(member) <= tolerance * best_work[member]) {
                 (*members, *gadget) = (joined, wider);
                 continue;

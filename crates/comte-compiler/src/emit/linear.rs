@@ -134,7 +134,7 @@ impl Emitter<'_> {
             let imaginary = self.circuit.push(Op::TimesI { input: behind }, level);
             return self.add(vec![(1, sum), (1, imaginary)], None, level);
         }
-        self.rotate_and_sum(sum, &route.summed.iter().map(|&amount| amount as i64).collect::<Vec<_>>(), level)
+        self.rotate_and_sum(sum, &route.rotations_before(self.scheduled.layout(term.source)), level)
     }
 
     /// The matrix of each block. Equal ones are shared.

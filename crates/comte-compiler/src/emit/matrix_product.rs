@@ -36,6 +36,8 @@ impl Emitter<'_> {
         let skewed = Skewed::of(contraction, self.scheduled.layout(operands[0]), layout);
         let [groups, query_blocks, key_blocks, bands] = skewed.counts();
         let channel_blocks = contraction.channels.div_ceil(skewed.frame.lanes);
+        // Its rotations come again in each layer, at whatever level that layer has reached.
+        self.circuit.share_keys_widely();
         let [first, keys] = operands.map(|operand| &self.wires[operand.0]);
         let mut writer = Writer {
             circuit: &mut self.circuit,

@@ -114,8 +114,8 @@ fn constant(graph: &mut Graph, shape: &[usize]) -> Result<Value> {
 fn products_of_encrypted_matrices_of_any_shape_need_no_table() -> Result<()> {
     for seed in 0..24 {
         let mut rng = Rng::with_seed(seed);
-        let [queries, keys, channels, outputs] = [(); 4].map(|()| rng.choice([8, 13, 16, 32, 45, 77]).unwrap());
-        let heads = (1usize << 16).div_ceil(queries * keys * channels.min(outputs));
+        let [queries, keys, channels, outputs] = [(); 4].map(|()| rng.choice([10, 13, 16, 32, 45, 77]).unwrap());
+        let heads = (1usize << 16).div_ceil(queries * keys * channels);
         let mut graph = Graph::new();
         let q = input(&mut graph, "q", &[heads, queries, channels])?;
         let k = input(&mut graph, "k", &[heads, channels, keys])?;
@@ -131,26 +131,29 @@ fn products_of_encrypted_matrices_of_any_shape_need_no_table() -> Result<()> {
 
 #[test]
 fn attention_with_its_weights_mask_and_row_statistics_keeps_tokens_in_their_rows() -> Result<()> {
-    for (tokens, heads, size, log_degree) in [(32, 4, 16, 12), (21, 13, 12, 13), (70, 3, 8, 13), (40, 2, 32, 11)] {
+    let shapes = [(1, 32, 4, 16, 12), (1, 21, 13, 12, 13), (2, 70, 3, 8, 13), (3, 40, 2, 32, 11), (1, 64, 2, 8, 10)];
+    for (batch, tokens, heads, size, log_degree) in shapes {
         let width = heads * size;
         let mut g = Graph::new();
-        let x = input(&mut g, "x", &[1, tokens, width])?;
-        let mask = input(&mut g, "mask", &[1, tokens])?;
+        let x = input(&mut g, "x", &[batch, tokens, width])?;
+        let mask = input(&mut g, "mask", &[batch, 1, 1, tokens])?;
         let mut project = |order: [usize; 4]| {
             let weights = constant(&mut g, &[width, width])?;
             let all = g.matmul(x, weights)?;
-            let split = g.reshape(all, &[1, tokens, heads, size])?;
+            let split = g.reshape(all, &[batch, tokens, heads, size])?;
             g.transpose(split, &order)
         };
         let [q, k, v] = [project([0, 2, 1, 3])?, project([0, 2, 3, 1])?, project([0, 2, 1, 3])?];
         let scores = g.matmul(q, k)?;
+        let causal = constant(&mut g, &[tokens, tokens])?;
+        let mask = if tokens % 20 == 0 { g.mul(mask, causal)? } else { mask };
         let masked = g.mul(scores, mask)?;
         let sums = g.sum(masked, &[3], true)?;
         let squares = g.mul(sums, sums)?;
         let shares = g.mul(masked, squares)?;
         let mixed = g.matmul(shares, v)?;
         let ordered = g.transpose(mixed, &[0, 2, 1, 3])?;
-        let joined = g.reshape(ordered, &[1, tokens, width])?;
+        let joined = g.reshape(ordered, &[batch, tokens, width])?;
         let weights = constant(&mut g, &[width, width])?;
         let y = g.matmul(joined, weights)?;
         g.output("y", y)?;

@@ -10,17 +10,19 @@ use crate::stage::{NodeId, Primitive};
 use crate::striped::Striped;
 
 impl Builder {
-    /// `a` times `b`, which has this shape, unless it is too small or too thin.
+    /// `a` times `b`, which has this shape, unless it is too small or too thin. One that mixes by scores never is.
     pub fn contraction(&mut self, a: &Operand, b: &Operand, shape: &[usize]) -> Option<Operand> {
         let outer = &shape[..shape.len() - 2];
         let heads = outer.iter().product();
         let ([m, k], [_, n]) = (last_two(&a.shape), last_two(shape));
-        contraction::suits(heads, [m, k, n]).then_some(())?;
+        let first = self.node(a);
+        let is_mixture = self.is_made_of_scores(first, [heads, m, k]);
+        (is_mixture || contraction::suits(heads, [m, k, n])).then_some(())?;
         let [a, b] = [(a, [m, k]), (b, [k, n])].map(|(x, matrix)| {
             let stack = self.broadcast(x, &[outer, &matrix].concat());
             self.node(&stack)
         });
-        let (contraction, orders) = if self.is_made_of_scores(a, [heads, m, k]) {
+        let (contraction, orders) = if is_mixture {
             (Contraction { form: Form::Mixtures, heads, queries: m, keys: k, channels: n }, [[0, 1, 2], [1, 0, 2]])
         } else {
             (Contraction { form: Form::Scores, heads, queries: m, keys: n, channels: k }, [[1, 0, 2], [2, 0, 1]])

@@ -134,6 +134,12 @@ impl Skewed {
         })
     }
 
+    /// The layout of so many rows of keys, each in ciphertexts of its own and in the first lane of the keys' rows.
+    pub fn layout_of_keys(self, count: usize) -> Layout {
+        let Frame { width, cycle, .. } = self.frame;
+        Layout::tiled(vec![cut(count, 1, 1, self.counts()[2]), cut(self.keys, cycle, width, 1)], cycle * width)
+    }
+
     /// The tiled layout that has each query's scores in the same lanes, in the keys' own order.
     pub fn straightened(self) -> Layout {
         let Frame { width, lanes, rows, .. } = self.frame;

@@ -28,6 +28,7 @@ mod tests;
 
 pub(crate) use self::diagonal::{Crossing, Diagonals};
 pub(crate) use self::route::{Block, Method, Route, whole_number};
+pub(crate) use self::skewing::layout_of_keys;
 use crate::layout::Layout;
 use crate::map::Map;
 

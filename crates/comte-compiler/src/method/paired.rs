@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use comte_ckks::circuit::{Plain, SlotVector};
 use comte_ckks::{Complex, Slots};
-use comte_graph::PAD;
+use comte_graph::{PAD, Sliding};
 
 use super::diagonal::{Crossing, Diagonals};
 use super::factored::{Placed, input_scale, place};
@@ -98,7 +98,8 @@ pub(super) fn diagonals(route: &Route, map: &Map, from: &Layout, to: &Layout) ->
 
 impl Dense {
     fn new(map: &Map, from: &Layout, to: &Layout) -> Option<Self> {
-        let convolution = map.as_convolution().filter(|c| c.groups == 1 && c.x.is_pointwise() && c.y.is_pointwise())?;
+        let convolution =
+            map.as_convolution().filter(|c| c.groups == 1 && c.x.is_pointwise() && c.y == Sliding::pointwise(1))?;
         (from.period == to.period).then_some(())?;
         let (weighted, others): (Vec<_>, Vec<_>) =
             place(map, from, to)?.into_iter().partition(|strand| strand.is_weighted(map));

@@ -120,10 +120,24 @@ impl Route {
         if self.whole { 0 } else { self.stored_diagonals * self.diagonal_period(from, to) }
     }
 
+    /// The rotations of each input that are summed over every subset.
+    pub fn rotations_before(&self, from: &Layout) -> Vec<i64> {
+        self.summed.iter().map(|&amount| self.shortest(amount, from)).collect()
+    }
+
+    /// The methods for rows write a short rotation the other way as nearly a whole period.
+    fn shortest(&self, amount: usize, layout: &Layout) -> i64 {
+        if matches!(self.method, Method::Rowwise | Method::Skewing(_)) {
+            signed(amount, layout.period)
+        } else {
+            amount as i64
+        }
+    }
+
     /// The rotations of the result that are summed over every subset: the folds, and then the copies.
     pub fn rotations_after(&self, from: &Layout, to: &Layout) -> Vec<i64> {
         let folds = (to.period.ilog2()..from.period.ilog2()).map(|bit| 1 << bit);
-        folds.chain(self.copied.iter().map(|&amount| -(amount as i64))).collect()
+        folds.chain(self.copied.iter().map(|&amount| -self.shortest(amount, to))).collect()
     }
 
     /// The ciphertexts that its blocks read, and those that they write.
@@ -189,6 +203,16 @@ fn union(lists: Vec<&Arc<[i64]>>) -> Vec<i64> {
 pub(super) fn signed(shift: usize, cycle: usize) -> i64 {
     let shift = shift & (cycle - 1);
     shift as i64 - if shift > cycle / 2 { cycle as i64 } else { 0 }
+}
+
+/// The amounts whose subsets reach each of so many lanes.
+pub(super) fn forwards(lanes: usize) -> Vec<usize> {
+    (0..lanes.ilog2()).map(|bit| 1 << bit).collect()
+}
+
+/// The same the other way round a period. A sum by these copies a lane to the later ones, and a copy sums them.
+pub(super) fn backwards(lanes: usize, period: usize) -> Vec<usize> {
+    forwards(lanes).into_iter().map(|amount| period - amount).collect()
 }
 
 /// The integer that a factor is, if it is one.

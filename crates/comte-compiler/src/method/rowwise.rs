@@ -7,13 +7,13 @@
 //! | --- | --- | --- | --- |
 //! | a sum, a broadcast or both | sums the lanes | pick each row's total | copies it to all lanes, even empty ones |
 //! | a sum with weights | | hold the weights | sums the lanes, and leaves partial sums in empty slots |
-//! | a broadcast with weights | sums the lanes, of which one is not empty | hold the weights | |
+//! | a broadcast with weights | copies the first lane to the others, which are empty | hold the weights | |
 
 use comte_graph::{Extent, Picks, View};
 
 use super::diagonal::{Crossing, Diagonals, Listing};
 use super::factored::input_scale;
-use super::route::{FEW_BITS, Method, Route, signed};
+use super::route::{FEW_BITS, Method, Route, backwards, forwards, signed};
 use crate::layout::{Layout, Position, RowPlaces};
 use crate::map::{Kernel, Map, Matrix};
 
@@ -65,20 +65,16 @@ fn plan(map: &Map, from: &Layout, to: &Layout) -> Option<(Route, Listing)> {
     let input_scale = input_scale(map);
     let rows = inputs.starts.iter().copied().zip(outputs.starts.iter().copied()).enumerate();
     let is_alone = |narrow: &RowPlaces| narrow.starts.iter().all(|start| start.slot.is_multiple_of(lanes));
-    let bits = |lanes: usize| (0..lanes.ilog2()).map(|bit| 1 << bit).collect::<Vec<usize>>();
     let mut listing = Listing::default();
     let mut route = Route::new(Method::Rowwise, Vec::new());
     // Lists the entry that takes the slot of `input` to that of `output`.
     let mut list = |output: Position, input: Position, value: f64| {
         let rotation = signed(input.slot.wrapping_sub(output.slot), to.period);
-        let slot = output.slot & (to.period - 1);
-        (listing.add([output.ciphertext, input.ciphertext], rotation, slot, value) <= MOST_DIAGONALS).then_some(())
+        (listing.add([output.ciphertext, input.ciphertext], rotation, output.slot, value) <= MOST_DIAGONALS)
+            .then_some(())
     };
-    // The slot that a sum of lanes carries to `end`, in the place that `element` has in its row.
-    let behind = |end: Position, element: Position| Position {
-        slot: end.slot.wrapping_add(element.slot % lanes).wrapping_sub(lanes - 1),
-        ..end
-    };
+    // The slot as far after a row's `start` as `element` is within its own row.
+    let after = |start: Position, element: Position| Position { slot: start.slot + element.slot % lanes, ..start };
     let varies = |length: usize, extent: Extent| Extent { stride: 1, length }.meets(extent);
     match [varies(read, input_scale.extent()), varies(written, map.scale.extent())] {
         [false, false] => {
@@ -89,24 +85,24 @@ fn plan(map: &Map, from: &Layout, to: &Layout) -> Option<(Route, Listing)> {
                 }
             }
             route.added = inputs.parts[1..].to_vec();
-            route.summed = bits(inputs.lanes);
-            route.copied = bits(outputs.lanes);
+            route.summed = forwards(inputs.lanes);
+            route.copied = forwards(outputs.lanes);
             route.spills = written < outputs.lanes * outputs.parts.len();
         }
         [true, false] if written == 1 && is_alone(&outputs) => {
             for (element, input) in from.row_places(1)?.starts.into_iter().enumerate() {
                 let row = element / read;
-                list(behind(outputs.starts[row], input), input, map.scale.at(row) * input_scale.at(element))?;
+                list(after(outputs.starts[row], input), input, map.scale.at(row) * input_scale.at(element))?;
             }
-            route.copied = bits(lanes);
+            route.copied = backwards(lanes, to.period);
             route.spills = true;
         }
         [false, true] if read == 1 && is_alone(&inputs) => {
             for (element, output) in to.row_places(1)?.starts.into_iter().enumerate() {
                 let row = element / written;
-                list(output, behind(inputs.starts[row], output), map.scale.at(element) * input_scale.at(row))?;
+                list(output, after(inputs.starts[row], output), map.scale.at(element) * input_scale.at(row))?;
             }
-            route.summed = bits(lanes);
+            route.summed = backwards(lanes, to.period);
         }
         _ => return None,
     }

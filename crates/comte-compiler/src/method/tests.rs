@@ -36,7 +36,7 @@ fn follow(route: &Route, &Crossing { map, from, to, .. }: &Crossing, x: &[f64], 
     let mut outputs = vec![vec![0.0; slots]; to.ciphertexts];
     for (block, diagonals) in route.blocks.iter().zip(diagonals(route, map, from, to)) {
         let added = [0].iter().chain(&route.added).map(|distance| inputs[block.input + distance].clone());
-        let input = rotate_and_sum(crate::batch::total(added), route.summed.iter().map(|&amount| amount as i64));
+        let input = rotate_and_sum(crate::batch::total(added), route.rotations_before(from).into_iter());
         // The paired method's imaginary part, and the sum with its conjugate.
         let (imaginary, doubling) = match route.method {
             Method::Paired(width) => (rotated(&input, -(width as i64)), 2.0),

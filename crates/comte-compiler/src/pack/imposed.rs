@@ -6,13 +6,14 @@ use super::facts::Facts;
 use super::sequences::Sequences;
 use crate::layout::{Diagonals, Layout, Placement, Skewed};
 use crate::map::Map;
+use crate::method::layout_of_keys;
 use crate::stage::{Kind, Lowered};
 
 /// For the first step of each class, its layout if it has no choice: that of an input from another program, or one that a
 /// product with an encrypted matrix needs. Lowering has given each such operand a class of its own.
 ///
 /// A product of two matrices also gives its layouts to the families of its tensors, to inputs that it only transposes, and
-/// to masks that all heads share.
+/// to masks that heads share.
 pub(super) fn imposed_layouts(
     lowered: &Lowered,
     Facts { classes, families, .. }: &Facts,
@@ -61,9 +62,12 @@ pub(super) fn imposed_layouts(
     layouts
 }
 
-/// The layout of one head's scores, if the map repeats them for all the heads of skewed ones.
+/// The layout for a map's argument, if the map makes skewed scores by repeating one head's, or a number for each key.
 fn before_broadcast(map: &Map, result: &Layout) -> Option<Layout> {
     let Placement::Skewed(skewed) = result.placement else { return None };
+    if let Some(layout) = layout_of_keys(map, skewed) {
+        return Some(layout);
+    }
     let (last, others) = map.as_view()?.axes().split_last()?;
     let repeats = last.picks == Picks::Same && others.iter().all(|axis| axis.picks == Picks::Repeat);
     (repeats && last.length == skewed.queries * skewed.keys).then(|| Skewed { heads: 1, ..skewed }.layout())

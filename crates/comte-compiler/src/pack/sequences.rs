@@ -1,6 +1,6 @@
 //! The rows in which a program's sequences lie, and the frames of its products of encrypted matrices.
 
-use crate::contraction::Contraction;
+use crate::contraction::{Contraction, Form};
 use crate::layout::{Frame, Layout};
 use crate::stage::{Kind, Lowered};
 
@@ -46,7 +46,8 @@ impl Sequences {
         let of_products = products.iter().map(|product| product.heads * product.channels.next_power_of_two());
         let widest = layers.iter().map(|layer| layer.inputs.max(layer.outputs)).chain(of_products).max()?;
         let width = room.max(narrowest).min(widest.next_power_of_two());
-        let lanes = products.iter().map(|product| product.channels.min(product.keys).next_power_of_two());
+        let scores = products.iter().filter(|product| product.form == Form::Scores);
+        let lanes = scores.map(|product| product.channels.min(product.keys).next_power_of_two());
         let lanes = lanes.fold(width.min(slots / width), usize::min);
         Some(Self { lengths, width, lanes, slots, has_products: !products.is_empty() })
     }
@@ -66,7 +67,6 @@ impl Sequences {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::contraction::Form;
     use crate::testing::{graph, lowered};
 
     #[test]

@@ -97,8 +97,7 @@ fn features(Program { scheduled, .. }: &Program) -> Vec<&'static str> {
                 [matrix, term.route.route.method.name()]
             })),
             Kind::Polynomial { .. } => features.push("polynomial"),
-            Kind::MatrixProduct { .. } => features.push("matrix product"),
-            Kind::Input(_) | Kind::Multiply { .. } | Kind::MatrixVector(_) => {}
+            Kind::Input(_) | Kind::Multiply { .. } | Kind::MatrixVector(_) | Kind::MatrixProduct { .. } => {}
         }
     }
     features

@@ -10,7 +10,7 @@ use super::layout::check_layout;
 use super::map::check_map;
 use super::route::check_route;
 use crate::format::refusal::{Refusal, Result};
-use crate::layout::{Layout, Order, Placement, Step, Tile, TiledAxis};
+use crate::layout::{Frame, Layout, Order, Placement, Skewed, Step, Tile, TiledAxis};
 use crate::map::{Kernel, Map, Matrix, Sparse};
 use crate::method::{Block, Crossing, Method, Route, diagonals, structured_routes, suits};
 use crate::stage::SplitRoute;
@@ -44,7 +44,8 @@ fn random_layouts_and_maps_and_their_routes_are_valid() {
 
 /// It has nothing to do with any map, and is sometimes beyond its layouts.
 fn random_route(rng: &mut Rng, from: &Layout, to: &Layout) -> Route {
-    let methods = [Method::Elementwise, Method::Separable, Method::Periodic(1 << rng.u32(..4)), Method::Table];
+    let methods =
+        [Method::Elementwise, Method::Separable, Method::Periodic(1 << rng.u32(..4)), Method::Rowwise, Method::Table];
     let [added, summed, copied] = [from.ciphertexts, from.period, to.period]
         .map(|most| (0..rng.usize(..2)).map(|_| rng.usize(1..=most)).collect());
     let first = rng.i64(-70..70);
@@ -77,7 +78,7 @@ fn any_route_that_passes_has_a_diagonal_for_each_rotation() {
             passed += 1;
         }
     }
-    assert!(passed > 1000, "{passed}");
+    assert!(passed > 800, "{passed}");
 }
 
 #[test]
@@ -97,6 +98,22 @@ fn every_element_needs_a_position_of_its_own() {
     };
     assert_fault(check_list([2, 2]), "share a position");
     assert_fault(check_list([2, 4]), "beyond its slots");
+}
+
+#[test]
+fn skewed_scores_must_fit_their_frame_and_their_ciphertexts() {
+    let check_changed = |change: fn(&mut Skewed)| {
+        let frame = Frame { width: 8, lanes: 4, rows: 8, cycle: 8 };
+        let mut skewed = Skewed { heads: 3, queries: 7, keys: 9, frame };
+        let layout = skewed.layout();
+        change(&mut skewed);
+        check_layout(&Layout { placement: Placement::Skewed(skewed), ..layout }, SLOTS)
+    };
+    assert_eq!(check_changed(|_| ()), Ok(()));
+    assert_fault(check_changed(|skewed| skewed.frame.lanes = 0), "do not fit their period");
+    assert_fault(check_changed(|skewed| skewed.frame.cycle = 16), "do not fit their period");
+    assert_fault(check_changed(|skewed| skewed.heads = 5), "do not fill");
+    assert_fault(check_changed(|skewed| skewed.keys = usize::MAX), "more elements");
 }
 
 #[test]

@@ -59,8 +59,20 @@ fn deep() -> Result<Source> {
     Ok(Source { name: "deep", model: trace.finish(&[("power", &power)])?, options, normalisation: None })
 }
 
-fn sources() -> Result<[Source; 3]> {
-    Ok([table()?, image()?, deep()?])
+/// Both products of attention, after a paired layer, with a number for each key and one for each row of scores.
+fn attention() -> Result<Source> {
+    let trace = Trace::new();
+    let x = trace.input("x", &[32, 64], -1.0..=1.0);
+    let layer = x.matmul(in_single_precision(&pattern(&[64, 64], 0.7))) * 0.05;
+    let [queries, keys] = [&layer, &x].map(|tokens| tokens.reshape(&[32, 4, 16]).transpose(&[1, 0, 2]));
+    let scores = queries.matmul(keys.transpose(&[0, 2, 1])) * (&x * &x).mean(&[1]);
+    let mixtures = (&scores * (&scores * &scores).mean(&[2]).insert_axis(2)).matmul(&keys) * 1e-3;
+    let options = Options::new().insecure_ring(12);
+    Ok(Source { name: "attention", model: trace.finish(&[("y", &mixtures)])?, options, normalisation: None })
+}
+
+fn sources() -> Result<[Source; 4]> {
+    Ok([table()?, image()?, deep()?, attention()?])
 }
 
 impl Source {
@@ -157,10 +169,11 @@ fn fixtures_give_their_values() -> Result<()> {
 
 #[test]
 fn fixtures_have_every_kind_of_step_map_method_and_layout() {
-    let texts = ["table.comte", "image.comte", "deep.comte"]
+    let texts = ["table.comte", "image.comte", "deep.comte", "attention.comte"]
         .map(|name| format!("{:?}", description(&std::fs::read(root().join("v2").join(name)).unwrap())));
     let names = "Linear Multiply Polynomial Mask Bootstrap View Convolution Sum Sparse Elementwise Separable Periodic \
-                 Table Tiled Listed Repeat Striped Single Double";
+                 Table Tiled Listed Repeat Striped Single Double MatrixProduct Scores Mixtures Skewed Paired \
+                 Rowwise Skewing";
     let is_present = |name: &&str| texts.iter().any(|text| text.contains(&format!("{name:?}")));
     assert_eq!(names.split(' ').filter(|name| !is_present(name)).collect::<Vec<_>>(), [""; 0]);
 }
