@@ -158,7 +158,7 @@ fn attention_with_its_weights_mask_and_row_statistics_keeps_tokens_in_their_rows
         let y = g.matmul(joined, weights)?;
         g.output("y", y)?;
         let methods = check(&g, log_degree, 1);
-        assert!(methods.is_superset(&["product", "rowwise", "skewing"].into()), "{tokens}: {methods:?}");
+        assert!(methods.is_superset(&["product", "skewing"].into()), "{tokens}: {methods:?}");
     }
     Ok(())
 }

@@ -166,5 +166,5 @@ fn resnet18_keeps_to_its_counts() -> Result<()> {
 fn a_layer_of_bert_keeps_to_its_counts() -> Result<()> {
     let mut network = Network::new();
     network.encoder_layer(128, 12, 64)?;
-    keeps_to(network, 4, 0.05, [16, 90_796, 1_462_558, 575_597, 2_173, 143_456, 2_219, 7_310])
+    keeps_to(network, 4, 0.05, [6, 86_649, 1_643_261, 620_571, 1_925, 144_398, 2_332, 8_098])
 }

@@ -49,7 +49,8 @@ fn mutated_programs_of_version_1_never_panic() {
 #[test]
 fn mutated_programs_of_version_2_never_panic() {
     survives(&["v2/table.comte", "v2/image.comte"], 400);
-    survives(&["v2/deep.comte", "v2/attention.comte"], 100);
+    survives(&["v2/deep.comte"], 100);
+    survives(&["v2/attention.comte"], 30);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn attention() -> Result<Source> {
     let x = trace.input("x", &[32, 64], -1.0..=1.0);
     let layer = x.matmul(in_single_precision(&pattern(&[64, 64], 0.7))) * 0.05;
     let [queries, keys] = [&layer, &x].map(|tokens| tokens.reshape(&[32, 4, 16]).transpose(&[1, 0, 2]));
-    let scores = queries.matmul(keys.transpose(&[0, 2, 1])) * (&x * &x).mean(&[1]);
+    let scores = queries.matmul(keys.transpose(&[0, 2, 1])) * x.mean(&[1]).pow(2.0);
     let mixtures = (&scores * (&scores * &scores).mean(&[2]).insert_axis(2)).matmul(&keys) * 1e-3;
     let options = Options::new().insecure_ring(12);
     Ok(Source { name: "attention", model: trace.finish(&[("y", &mixtures)])?, options, normalisation: None })
