@@ -8,7 +8,7 @@ use comte_graph::{Array, Domain, Finish, Graph, Value};
 use crate::client::{Request, stand_in};
 use crate::tensor::{Client, Kind, Tensor};
 use crate::weights::Source;
-use crate::{Error, gates, operators, proto, tails};
+use crate::{Error, operators, proto, tails};
 
 /// Attributes that change nothing about inference on reals.
 const HARMLESS: [&str; 9] = [
@@ -80,7 +80,6 @@ impl<'a> Call<'a> {
         let mut results = operator(self)?;
         let node = self.node;
         if let [result] = &mut results[..] {
-            gates::track(self, &node.operator, result)?;
             tails::track(self, &node.operator, result)?;
         }
         let has_doubles = self.inputs.iter().flatten().any(|input| input.is_double);

@@ -6,7 +6,6 @@
 
 mod call;
 mod client;
-mod gates;
 mod operators;
 mod ports;
 mod proto;

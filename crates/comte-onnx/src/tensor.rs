@@ -3,7 +3,6 @@
 use comte_graph::{Finish, Value};
 
 use crate::client::Origin;
-use crate::gates::Formula;
 use crate::tails::Hint;
 
 /// ONNX's element types, as far as they change what an operator means. All are held as reals.
@@ -39,7 +38,6 @@ pub struct Tensor {
     pub classes: Vec<String>,
     /// How the client gets this tensor, should it turn out to be an output.
     pub client: Option<Client>,
-    pub formula: Option<Formula>,
     pub hint: Option<Hint>,
     /// None for a constant.
     pub origin: Option<Origin>,
@@ -54,16 +52,7 @@ pub struct Client {
 
 impl Tensor {
     pub fn new(value: Value, kind: Kind) -> Self {
-        Self {
-            value,
-            kind,
-            is_double: false,
-            classes: Vec::new(),
-            client: None,
-            formula: None,
-            hint: None,
-            origin: None,
-        }
+        Self { value, kind, is_double: false, classes: Vec::new(), client: None, hint: None, origin: None }
     }
 
     pub fn real(value: Value) -> Self {

@@ -18,6 +18,8 @@ const MOST_REFUSED: f64 = 0.005;
 const LEAST_AGREEMENT: f64 = 0.99;
 const LARGEST_ERROR: f64 = 0.25;
 const LEAST_COSINE: f64 = 0.999;
+/// The compiler's target for hidden states. It holds for the worst element of any token, and most are far more accurate.
+const STATE_ERROR: f64 = 0.25;
 /// The sentences that are simulated at once.
 const CHUNK: usize = 32;
 
@@ -33,6 +35,13 @@ enum Rule {
     Classes,
     /// The mean of the real tokens' hidden states has a cosine of [`LEAST_COSINE`] with the plain model's.
     Embeddings,
+}
+
+impl Rule {
+    /// The compiler's target, if it is not the default.
+    fn target_error(self) -> Option<f64> {
+        matches!(self, Self::Embeddings).then_some(STATE_ERROR)
+    }
 }
 
 pub const BERT: Transformer = Transformer { name: "bert", rule: Rule::Embeddings };
@@ -116,6 +125,7 @@ impl Transformer {
         let mask = mask.with_context(|| format!("{} has no input attention_mask; export it again", file.display()))?;
         let read = |file: &str| input::read(&folder.join(file), &inputs, &[], &InputArgs::default());
         let options = Options::new().samples(read("calibration.npz")?.samples);
+        let options = self.rule.target_error().into_iter().fold(options, Options::target_error);
         Ok(Task { loaded: Loaded::plain(model, options), sentences: read("test.npz")?.samples, mask })
     }
 
@@ -189,7 +199,9 @@ impl Transformer {
             .with("refused", refused)
             .with(simulated_field, simulated_figure)
             .with("simulated_worst_error", simulated.agreement.worst_error);
-        bench.report(record)
+        bench.report(
+            self.rule.target_error().into_iter().fold(record, |record, error| record.with("target_error", error)),
+        )
     }
 }
 

@@ -27,8 +27,9 @@ const CHANNEL_FLOOR: f64 = 0.25;
 /// The fewest values from which a histogram is worth fitting to.
 const OBSERVATIONS: usize = 4096;
 
-/// The most samples that fill the histograms.
+/// The most samples that fill the histograms; and the same in a program that normalises, whose ranges vary less between samples.
 const HISTOGRAM_SAMPLES: usize = 256;
+const NORMALISED_SAMPLES: usize = 64;
 
 /// The largest argument of a product with weights whose columns are watched apart.
 const LARGEST_TABLE: usize = 1 << 16;
@@ -96,7 +97,7 @@ impl Calibration {
         count: usize,
         fitting: usize,
     ) -> Result<Self> {
-        let fitting = fitting.min(HISTOGRAM_SAMPLES / lanes);
+        let fitting = fitting.min(if primitives.normalises() { NORMALISED_SAMPLES } else { HISTOGRAM_SAMPLES } / lanes);
         let fitted = fitted_channels(primitives, fitting * lanes);
         let is_mixed = primitives.downstream_of(|node| weighted_operands(node).next().is_some());
         let has_unlike_columns: Vec<bool> = is_mixed.iter().map(|is_mixed| has_unlike_inputs && !is_mixed).collect();

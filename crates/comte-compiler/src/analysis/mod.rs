@@ -20,5 +20,5 @@ pub(crate) use histogram::{Distribution, Histogram};
 pub(crate) use leads::leads;
 pub(crate) use ranges::Ranges;
 pub(crate) use samples::{RandomInput, Samples};
-pub(crate) use sensitivity::{Sensitivities, Sensitivity};
+pub(crate) use sensitivity::{Sensitivity, sensitivities};
 pub(crate) use worst_case::{Influence, influences};

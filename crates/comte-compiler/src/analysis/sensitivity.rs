@@ -17,9 +17,6 @@ use crate::striped::Striped;
 /// makes it, and nor is its polynomial.
 const DIFFERENCE: f64 = 1e-6;
 
-/// Noise may move a divisor by this share of itself before it risks leaving its interval.
-const DIVISOR_TOLERANCE: f64 = 0.5;
-
 /// The root mean square error that a node's errors give some tensors, each in units of its tolerance.
 #[derive(Clone)]
 pub(crate) struct Sensitivity {
@@ -44,42 +41,25 @@ impl Sensitivity {
     }
 }
 
-/// For each node, on one batch of samples.
-pub(crate) struct Sensitivities {
-    pub of_results: Vec<Sensitivity>,
-    /// Empty without divisors. An error that cancels in the results may yet push one of those out of its interval.
-    pub of_divisors: Vec<Sensitivity>,
-}
-
-impl Sensitivities {
-    /// `tolerances` has the tensors that count as results.
-    pub fn new(
-        primitives: &Primitives,
-        inputs: &[Batch],
-        lanes: usize,
-        ranges: &Ranges,
-        tolerances: &[(NodeId, Striped<f64>)],
-    ) -> Self {
-        let differentiator = Differentiator::new(primitives, ranges, inputs, lanes);
-        let mut rng = fastrand::Rng::with_seed(0);
-        let mut signs = |node: NodeId, tolerance: &Striped<f64>| {
-            let size = primitives[node].size();
-            let mut seed: Batch = (0..size * lanes).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
-            tolerance.map(|tolerance| 1.0 / (tolerance * (size as f64).sqrt())).multiply(&mut seed, lanes);
-            seed
-        };
-        let results = tolerances.iter().map(|(node, tolerance)| (*node, signs(*node, tolerance))).collect();
-        let divisors = primitives.divisors().map(|(node, _)| {
-            let signs = signs(node, &Striped::uniform(DIVISOR_TOLERANCE));
-            (node, signs.iter().zip(&differentiator.values[node.0]).map(|(sign, value)| sign / value).collect())
-        });
-        let divisors: Vec<(NodeId, Batch)> = divisors.collect();
-        let (of_results, of_divisors) = rayon::join(
-            || differentiator.sensitivities(results),
-            || if divisors.is_empty() { Vec::new() } else { differentiator.sensitivities(divisors) },
-        );
-        Self { of_results, of_divisors }
-    }
+/// For each node, on one batch of samples. `tolerances` has the tensors that count.
+pub(crate) fn sensitivities(
+    primitives: &Primitives,
+    inputs: &[Batch],
+    lanes: usize,
+    ranges: &Ranges,
+    tolerances: &[(NodeId, Striped<f64>)],
+) -> Vec<Sensitivity> {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let seeds = tolerances.iter().map(|(node, tolerance)| {
+        let size = primitives[*node].size();
+        let mut seed: Batch = (0..size * lanes).map(|_| if rng.bool() { 1.0 } else { -1.0 }).collect();
+        tolerance.map(|tolerance| 1.0 / (tolerance * (size as f64).sqrt())).multiply(&mut seed, lanes);
+        (*node, seed)
+    });
+    let mut all = vec![Sensitivity::uniform(0.0); primitives.nodes.len()];
+    let differentiator = Differentiator::new(primitives, ranges, inputs, lanes);
+    differentiator.run(seeds.collect(), |node, gradient| all[node.0] = differentiator.sensitivity(node, gradient));
+    all
 }
 
 /// Differentiates the primitives at one batch of samples. Comparisons count as flat.
@@ -95,14 +75,7 @@ impl<'a> Differentiator<'a> {
         Self { primitives, ranges, lanes, values: nonlinear_operands(primitives, inputs, lanes) }
     }
 
-    fn sensitivities(&self, seeds: Vec<(NodeId, Batch)>) -> Vec<Sensitivity> {
-        let mut all = vec![Sensitivity::uniform(0.0); self.primitives.nodes.len()];
-        self.run(seeds, |node, gradient| all[node.0] = self.sensitivity(node, gradient));
-        all
-    }
-
     fn sensitivity(&self, id: NodeId, gradient: &[f64]) -> Sensitivity {
-        let mean_square = |run: &mut dyn Iterator<Item = f64>| run.map(|g| g * g).sum::<f64>() / self.lanes as f64;
         let extent = self.ranges.extent(id);
         let mut own = Sensitivity { typical: 0.0, extent, squares: vec![0.0; extent.length] };
         for (position, run) in channel_runs(extent, gradient, self.lanes) {
@@ -111,7 +84,8 @@ impl<'a> Differentiator<'a> {
         let node = &self.primitives[id];
         own.typical = match &node.primitive {
             Primitive::Apply { function, input, is_relative: true, .. } => {
-                mean_square(&mut gradient.iter().zip(&self.values[input.0]).map(|(g, &x)| g * function.at(x))).sqrt()
+                let squares = gradient.iter().zip(&self.values[input.0]).map(|(g, &x)| (g * function.at(x)).powi(2));
+                (squares.sum::<f64>() / self.lanes as f64).sqrt()
             }
             _ if self.ranges.is_graded(id) => own.to(&Striped::one()),
             // Its errors are as much smaller in each element as that element's class is.
@@ -214,7 +188,7 @@ mod tests {
             g.sum(scaled, &[0], false)
         }));
         let tolerances = [(primitives.outputs[0], Striped::uniform(0.5))];
-        let found = Sensitivities::new(&primitives, &[vec![0.0; 100]], 1, &ranges, &tolerances);
-        assert!((found.of_results[0].typical - 30.0 / 0.5).abs() < 1e-9);
+        let found = sensitivities(&primitives, &[vec![0.0; 100]], 1, &ranges, &tolerances);
+        assert!((found[0].typical - 30.0 / 0.5).abs() < 1e-9);
     }
 }

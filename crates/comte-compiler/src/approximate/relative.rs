@@ -10,11 +10,15 @@ use super::fitted;
 use super::functions::FINEST;
 use super::ladder::Candidates;
 use super::rung::{DEGREES, Form, Rung};
-use crate::stage::Polynomial;
+use crate::stage::{MOST_DOUBLINGS, Polynomial};
 use crate::striped::Striped;
 
 /// No approximation errs by more than this share, however little that seems to matter, unless it has a tolerance.
 const COARSEST: f64 = 1.0 / 128.0;
+
+/// Between its interval and zero, a polynomial's error grows to no more than the whole value. One that starts above this has too
+/// little room to grow for an ordinary alarm to see it.
+const COARSE: f64 = 1e-3;
 
 /// The fewest nodes of a fit. There are four for each coefficient.
 const LEAST_NODES: usize = 1024;
@@ -34,7 +38,8 @@ impl Candidates for Relative<'_> {
         let (series, errors): (_, Vec<f64>) =
             domains.iter().map(|&domain| fit(self.function, domain, &grid, degree)).unzip();
         let error = errors.into_iter().fold(0.0, f64::max);
-        let polynomial = Polynomial::of_classes(places, series, domains);
+        let doublings = if self.tolerance.is_none() && error > COARSE { MOST_DOUBLINGS } else { 0 };
+        let polynomial = Polynomial { doublings, ..Polynomial::of_classes(places, series, domains) };
         Some(Rung::of_degree(degree, error).with_form(Form::Series(Arc::new(polynomial))))
     }
 

@@ -139,7 +139,7 @@ fn report(decided: &Decided, needs: &Requirements, errors: Vec<f64>) -> Report {
 /// Each step's share of the outputs' mean square error: its noise, and for the first polynomial of a function, that
 /// function's approximation.
 fn error_shares(decided: &Decided, approximated: &Approximated) -> Vec<f64> {
-    let sensitivities = &approximated.sensitivities.of_results;
+    let sensitivities = &approximated.sensitivities;
     let mut unclaimed: Vec<(NodeId, f64)> = approximated.variances.clone();
     let noise = decided.noise(&Source::ALL);
     let steps = decided.scheduled.steps.iter().zip(&decided.origins).zip(&noise.steps);

@@ -10,6 +10,7 @@ mod allowance;
 mod assemble;
 mod cases;
 mod edges;
+mod fragility;
 mod goal;
 mod links;
 mod memory;

@@ -3,15 +3,15 @@
 //! Errors rarely add up as the approximator predicts, so each budget for it is corrected by the last measurement.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use comte_graph::{Error, Result};
 
+use super::fragility::Strictness;
 use super::study::Study;
 use super::trial::{Errors, Subject, Trial};
-use crate::analysis::Sensitivities;
+use crate::analysis::{Sensitivity, sensitivities};
 use crate::approximate::{Approximator, Choice, Form};
-use crate::lower::{Gain, Lowering, Meaning, lower};
+use crate::lower::{Gain, Lowering, lower};
 use crate::stage::NodeId;
 use crate::striped::Striped;
 
@@ -41,8 +41,9 @@ pub(super) struct Approximated {
     pub excess: f64,
     /// What each function adds to the mean square error.
     pub variances: Vec<(NodeId, f64)>,
-    /// In units of the targets.
-    pub sensitivities: Arc<Sensitivities>,
+    /// For each node, in units of the targets.
+    pub sensitivities: Vec<Sensitivity>,
+    pub strictness: Strictness,
     forms: HashMap<NodeId, Form>,
 }
 
@@ -50,12 +51,13 @@ impl Approximated {
     /// The same, with results no larger than other steps.
     pub fn without_gain(&self, study: &Study) -> Self {
         let mut lowering = lowered(study, &self.forms, Gain::None);
-        mark_fragile_steps(&mut lowering, &self.sensitivities);
+        let strictness = mark_fragile_steps(study, &mut lowering, &self.sensitivities);
         Self {
             subject: Subject { lowering, worst_cases: self.subject.worst_cases.clone() },
             excess: self.excess,
             variances: self.variances.clone(),
             sensitivities: self.sensitivities.clone(),
+            strictness,
             forms: self.forms.clone(),
         }
     }
@@ -67,23 +69,27 @@ fn lowered(study: &Study, forms: &HashMap<NodeId, Form>, gain: Gain) -> Lowering
     lower(&study.primitives, &study.ranges, forms, gain, !study.options.omits_alarms)
 }
 
-/// Around a normalisation, a bootstrap's noise matters thousands of times as much in some steps as in others.
-fn mark_fragile_steps(lowering: &mut Lowering, Sensitivities { of_results, of_divisors }: &Sensitivities) {
-    for (step, Meaning { node, scale, .. }) in lowering.lowered.steps.iter_mut().zip(&lowering.meanings) {
-        let both = of_divisors.get(node.0).map(|own| own.to(scale).hypot(of_results[node.0].to(scale)));
-        step.fragility = PEAK_RATIO * step.tensor.bootstrap_bound() * both.unwrap_or(0.0);
+fn mark_fragile_steps(study: &Study, lowering: &mut Lowering, sensitivities: &[Sensitivity]) -> Strictness {
+    let strictness = Strictness::new(&study.primitives, lowering);
+    if study.primitives.normalises() {
+        strictness.mark(lowering, sensitivities, PEAK_RATIO);
     }
+    strictness
 }
 
 pub(super) fn approximate(trial: &Trial) -> Result<Approximated> {
     let Study { primitives, ranges, calibration, options, .. } = trial.study;
     let sensitivities = node_sensitivities(trial);
-    let approximator = Approximator::new(primitives, ranges, calibration.as_ref(), &sensitivities.of_results, options);
+    let approximator = Approximator::new(primitives, ranges, calibration.as_ref(), &sensitivities, options);
     let mut search = Search { trial, approximator, ceiling: f64::INFINITY };
     let choice = search.approximator.shallowest(APPROXIMATION_SHARE / PEAK_RATIO);
     let first = search.attempt(choice, APPROXIMATION_SHARE);
     let best = if first.passes() { search.loosen(first) } else { search.tighten(first) };
     let mut best = if best.passes() { search.spend_the_rest(best) } else { search.attempt(best.choice, f64::INFINITY) };
+    // One level of an inverse root can change a transformer's error a thousandfold, which is more than one correction undoes.
+    if trial.study.is_transformer() && best.excess < WASTEFUL {
+        best = search.spend_the_rest(best);
+    }
     let variances = search.approximator.variances(&best.choice);
     if best.excess >= trial.goal.lenience {
         let cause = match variances.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
@@ -93,27 +99,21 @@ pub(super) fn approximate(trial: &Trial) -> Result<Approximated> {
         return Err(trial.shortfall(best.errors, &cause));
     }
     let forms = search.approximator.forms(&best.choice);
-    mark_fragile_steps(&mut best.subject.lowering, &sensitivities);
-    Ok(Approximated {
-        subject: best.subject,
-        excess: best.excess,
-        variances,
-        sensitivities: sensitivities.into(),
-        forms,
-    })
+    let strictness = mark_fragile_steps(trial.study, &mut best.subject.lowering, &sensitivities);
+    Ok(Approximated { subject: best.subject, excess: best.excess, variances, sensitivities, strictness, forms })
 }
 
 /// How much an error in each node matters: on the first batch of samples, or for a program with bounds, in the worst case.
-fn node_sensitivities(Trial { study, goal, .. }: &Trial) -> Sensitivities {
+fn node_sensitivities(Trial { study, goal, .. }: &Trial) -> Vec<Sensitivity> {
     let tolerances = study.units().into_iter().zip(&goal.targets).map(|(unit, &target)| unit.map(|unit| unit * target));
     let tolerances: Vec<(NodeId, Striped<f64>)> = study.watched().into_iter().zip(tolerances).collect();
     let first = &study.cases.all[0].inputs;
-    let mut all = Sensitivities::new(&study.primitives, first, study.cases.lanes, &study.ranges, &tolerances);
+    let mut all = sensitivities(&study.primitives, first, study.cases.lanes, &study.ranges, &tolerances);
     for (influences, (_, tolerance)) in study.influences.iter().zip(&tolerances).filter(|_| study.calibration.is_none())
     {
         for (node, influence) in influences {
             // An approximation's worst error is twice its typical one.
-            let typical = &mut all.of_results[node.0].typical;
+            let typical = &mut all[node.0].typical;
             *typical = typical.max(2.0 * influence.of_all / tolerance.magnitude() / PEAK_RATIO);
         }
     }

@@ -13,7 +13,8 @@ use rayon::prelude::*;
 
 use super::parameters::{Candidate, Chooser};
 use super::polynomials::{APPROXIMATION_SHARE, Approximated};
-use super::trial::{Errors, Noisy, Subject, Trial};
+use super::study::Study;
+use super::trial::{Errors, Noisy, Trial};
 use crate::schedule::RESULT_ROOM;
 use crate::simulate::{Noise, Source};
 use crate::stage::{LoweredId, Scheduled};
@@ -43,6 +44,9 @@ const NOTABLE: f64 = 0.5;
 /// it stays within the target for this many, even if each adds the same ciphertext and so the same noise.
 const ACCUMULATED_RUNS: f64 = 1000.0;
 
+/// A divisor is wide if the ends of its range are this ratio apart.
+const WIDE_RATIO: f64 = 1024.0;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setting {
     scale_bits: u32,
@@ -53,8 +57,8 @@ struct Setting {
 impl Setting {
     const CHEAPEST: Self = Self { scale_bits: 30, bootstrap_bits: 8, ratio_bits: 4 };
 
-    /// A transformer's trials are slow, and its inverse roots leave their intervals under anything cheaper than this.
-    const CHEAPEST_FOR_TRANSFORMERS: Self = Self { scale_bits: 35, bootstrap_bits: 11, ratio_bits: 5 };
+    /// Under anything cheaper, noise takes a [wide](WIDE_RATIO) divisor out of its interval, which leaves nothing to measure.
+    const CHEAPEST_IF_WIDE: Self = Self { scale_bits: 35, bootstrap_bits: 12, ratio_bits: 5 };
 
     /// The next setting against a source, and the factor by which that shrinks its error.
     fn remedy(self, source: Source) -> Option<(Self, f64)> {
@@ -130,26 +134,30 @@ impl Decided {
         Noisy { scheduled: &self.scheduled, origins: &self.origins, noise }
     }
 
-    fn measure(&self, trial: &Trial, subject: &Subject, stop_above: f64) -> Errors {
+    /// How near the imaginary part of some noise comes to making a polynomial diverge, as a share of what is safe.
+    fn instability(&self, noise: &Noise, approximated: &Approximated) -> f64 {
+        noise.instability(&self.scheduled).max(approximated.strictness.share(noise, &self.origins))
+    }
+
+    fn measure(&self, trial: &Trial, approximated: &Approximated, stop_above: f64) -> Errors {
         let noise = self.noise(&Source::ALL);
-        if noise.instability(&self.scheduled) > 1.0 {
+        if self.instability(&noise, approximated) > 1.0 {
             return Err(Error::Range("noise could make a steep polynomial diverge".into()));
         }
-        trial.measure(subject, Some(self.noisy(&noise)), stop_above)
+        trial.measure(&approximated.subject, Some(self.noisy(&noise)), stop_above)
     }
 }
 
 /// The steps under the cheapest setting that suffices, and the errors to expect.
 pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Chooser) -> Result<(Decided, Vec<f64>)> {
-    let subject = &approximated.subject;
-    let lowering = &subject.lowering;
+    let lowering = &approximated.subject.lowering;
     // Where the approximations alone miss the target, noise may add a little to their error.
     let allowed = (approximated.excess / APPROXIMATION_SHARE).clamp(1.0, trial.goal.lenience);
     let budget = (allowed * allowed - approximated.excess.powi(2)).sqrt();
     let allowance = if trial.study.is_fitted() { 1.0 } else { PEAK_ALLOWANCE };
     let baseline = trial.baseline(lowering);
     let mut closest: Option<(Decided, f64)> = None;
-    let first = if trial.study.is_transformer() { Setting::CHEAPEST_FOR_TRANSFORMERS } else { Setting::CHEAPEST };
+    let first = if has_a_wide_divisor(trial.study) { Setting::CHEAPEST_IF_WIDE } else { Setting::CHEAPEST };
     let mut next = Some(Setting { scale_bits: first.scale_bits.max(trial.goal.least_scale_bits()), ..first });
     while let Some(setting) = next {
         let bootstrap =
@@ -165,7 +173,7 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         let parts = Source::ALL.par_iter().map(|&source| {
             let noise = decided.noise(&[source]);
             let instability =
-                Some(noise.instability(&decided.scheduled)).filter(|&share| share > NOTABLE).unwrap_or(0.0);
+                Some(decided.instability(&noise, approximated)).filter(|&share| share > NOTABLE).unwrap_or(0.0);
             trial.disturbance(lowering, &baseline, decided.noisy(&noise)).max(instability * budget)
         });
         let mut parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");
@@ -179,7 +187,7 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         next = next.filter(|_| chooser.has_a_choice());
         let mut excess = parts.iter().sum();
         if is_promising || next.is_none() {
-            let errors = decided.measure(trial, subject, if next.is_some() { allowed } else { f64::INFINITY });
+            let errors = decided.measure(trial, approximated, if next.is_some() { allowed } else { f64::INFINITY });
             excess = trial.excess(&errors);
             if excess <= allowed {
                 tracing::debug!(?setting, ?parts, excess, "chose a precision");
@@ -192,12 +200,17 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         }
     }
     let (decided, _) = closest.expect("the first setting gave a candidate");
-    let errors = decided.measure(trial, subject, f64::INFINITY);
+    let errors = decided.measure(trial, approximated, f64::INFINITY);
     if trial.excess(&errors) > trial.goal.lenience {
         let best = if chooser.has_a_choice() { "the least noisy parameters" } else { "the given parameters" };
         return Err(trial.shortfall(errors, best));
     }
     Ok((decided, errors?))
+}
+
+fn has_a_wide_divisor(Study { primitives, ranges, .. }: &Study) -> bool {
+    let mut classes = primitives.divisors().flat_map(|(divisor, _)| ranges.classes(divisor).values());
+    classes.any(|range| range.low > 0.0 && range.high > WIDE_RATIO * range.low)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::{Sign, Writer};
 use crate::approximate::{Form, Part};
 use crate::scaling::Scaling;
 use crate::sizes::{MOST_COLUMNS, hull};
-use crate::stage::{Kind, LoweredId, MOST_DOUBLINGS, NodeId, Polynomial};
+use crate::stage::{Kind, LoweredId, NodeId, Polynomial};
 use crate::striped::Striped;
 
 /// A function's node, and its argument's.
@@ -57,7 +57,7 @@ impl Writer<'_> {
     }
 
     fn series(&mut self, call: Call, polynomial: &Polynomial) -> Pending {
-        let Polynomial { channels, series, intervals, .. } = polynomial;
+        let Polynomial { channels, series, intervals, doublings } = polynomial;
         let argument = self.argument(call, &channels.map(|channel| intervals[channel as usize]));
         let Scaling { scale, offset } = Scaling::new(self.ranges.classes(call.node));
         // The elements of a channel have results of one class.
@@ -70,7 +70,7 @@ impl Writer<'_> {
             coefficients[0] -= offset.at(element);
             coefficients.iter_mut().for_each(|coefficient| *coefficient /= scale.at(element));
         }
-        let doublings = if self.normalises { MOST_DOUBLINGS } else { 0 };
+        let doublings = usize::from(self.normalises).max(*doublings);
         let polynomial =
             Arc::new(Polynomial { channels: channels.clone(), series, intervals: intervals.clone(), doublings });
         let step = self.push(call.node, Kind::Polynomial { input: argument, polynomial }, 1.0, &scale);

@@ -2,7 +2,7 @@
 //!
 //! A *range alarm* adds up squares. For a polynomial it takes `T_k(x)`, the highest power that the evaluation forms anyway:
 //! that stays within 1 on the interval, and outside it grows as the polynomial's error does. Beyond the end of an inverse's
-//! interval that error grows slowly, so programs with normalisations double `k` twice more. For a bootstrap it takes a
+//! interval that error grows slowly, so programs with normalisations double `k` once or twice more. For a bootstrap it takes a
 //! power of the input over its limit. The *counter* adds up `1 - s^2` for the sign `s` in each comparison, which is near zero only where that is decided.
 
 use comte_ckks::Level;
@@ -13,7 +13,8 @@ use super::{Polynomial, Scheduled, StepId};
 /// The levels that the counter needs of a sign: one to square it, and one to clear the empty slots.
 pub(crate) const COUNTER_LEVELS: usize = 2;
 
-/// With so many, an inverse whose error is ten times its usual one outweighs a thousand other terms of an alarm.
+/// With one, a polynomial whose error is 30 times its usual one outweighs a thousand other terms of an alarm; with two, one whose
+/// error is 4 times that. Each also doubles the alarm's response to imaginary noise.
 pub(crate) const MOST_DOUBLINGS: usize = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -14,7 +14,7 @@ fn shares(c: &mut Call, scores: &Tensor, axis: usize, log: bool) -> Result<Tenso
         false => (c.graph.softmax(scores.value, axis)?, Finish::Softmax(axis)),
         true => (c.graph.log_softmax(scores.value, axis)?, Finish::LogSoftmax(axis)),
     };
-    Ok(Tensor { value, client: Some(scores.then([step])), formula: None, ..scores.clone() })
+    Ok(Tensor { value, client: Some(scores.then([step])), ..scores.clone() })
 }
 
 pub fn softmax(c: &mut Call, log: bool) -> Result<Vec<Tensor>> {

@@ -11,7 +11,7 @@ use crate::tensor::{Kind, Tensor};
 /// A tensor under another shape, for the server and for the client alike.
 pub fn reshaped(c: &mut Call, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let client = tensor.client.as_ref().map(|_| tensor.then([Finish::Reshape(shape.to_vec())]));
-    Ok(Tensor { value: c.graph.reshape(tensor.value, shape)?, client, formula: None, ..tensor.clone() })
+    Ok(Tensor { value: c.graph.reshape(tensor.value, shape)?, client, ..tensor.clone() })
 }
 
 fn with_shape(c: &mut Call, shape: &[usize]) -> Result<Vec<Tensor>> {

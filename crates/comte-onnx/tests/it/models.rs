@@ -85,7 +85,8 @@ fn a_spelled_out_gelu_keeps_its_value() {
         ["a = Div x root", "b = Erf a", "c = Add b one", "d = Mul x c", "y = Mul d half"].map(node).to_vec();
     parts.extend([("root", 2f32.sqrt()), ("one", 1.0), ("half", 0.5)].map(|(name, value)| reals(name, &[], &[value])));
     let graph = load(&model(&[2], &parts)).unwrap();
-    assert!(format!("{graph:?}").contains("function: gate"));
+    let graph = graph.recognised(None).unwrap().graph;
+    assert!(format!("{graph:?}").contains("function: gelu"));
     let y = &run(&graph, &[1.0, -2.0])[0];
     assert!((y.data()[0] - 0.841_344_746).abs() < 1e-7 && (y.data()[1] + 0.045_500_264).abs() < 1e-7, "{y:?}");
 }
