@@ -94,7 +94,7 @@ fn meet(trial: &Trial, assembly: &Assembly) -> Result<Met> {
             precision::decide(trial, approximated, Chooser::new(lowered, study.options, memory))
         };
         let (decided, errors) = decide(&approximated)?;
-        if study.calibration.is_none() || !decided.may_wrap() {
+        if study.calibration.is_none() || study.is_transformer() || !decided.may_wrap() {
             return Ok(Met { program: assembly.program(&approximated, decided, &errors)?, errors });
         }
         let smaller = approximated.without_gain(study);

@@ -162,7 +162,11 @@ fn primitives(
     if samples.is_empty() {
         return Ok(expand(&graph, &grids, None));
     }
-    let survey = Survey::new(&graph, samples.len(), |index| samples::normalised(inputs, &samples[index]))?;
+    let sample = |index: usize| samples::normalised(inputs, &samples[index]);
+    let survey = Survey::new(&graph, samples.len(), sample).or_else(|refusal| {
+        graph = graph.without_empty_rows((0..samples.len()).map(sample))?.ok_or(refusal)?;
+        Survey::new(&graph, samples.len(), sample)
+    })?;
     Ok(expand(&graph.with_channel_orders(&survey.channel_orders)?, &grids, Some(&survey)))
 }
 

@@ -159,7 +159,7 @@ fn without_scores(graph: &Graph, softmax: Value) -> Error {
         if label.text().is_empty() { format!("of shape {:?}", graph.shape(softmax)) } else { format!("in {label}") };
     Error::Range(format!(
         "on a calibration sample, the softmax {place} has a row whose scores are all masked, or not finite; remove \
-         that sample, or leave a score in each row, as by padding on the right and masking only the keys"
+         that sample, pad on the right and mask only the keys, or return nothing that depends on such rows"
     ))
 }
 

@@ -6,11 +6,13 @@
 //! | `gates` | GELU, SiLU and the like | one function |
 //! | `softmax` | exponentials over their sum | [`Op::Softmax`] |
 //! | `masks` | scores that a vast negative number masks | a selection between the scores and minus infinity |
+//! | `empty_rows` | padding tokens whose scores are all masked | masks that leave them their own |
 //! | `centring` | a layer normalisation's subtraction of the mean | weights whose results have no mean |
 //! | `channels` | an activation between two products with weights | the same, with its channels in order of size |
 
 mod centring;
 mod channels;
+mod empty_rows;
 mod gates;
 mod masks;
 mod softmax;
