@@ -152,6 +152,22 @@ def _write_onnx(
             f"PyTorch {torch.__version__} cannot export the module to ONNX ({first_line(error)}); replace that "
             "operation, or upgrade PyTorch"
         ) from error
+    _restore_inputs(path, inputs, examples)
+
+
+def _restore_inputs(path: str, names: list[str], examples: tuple[Any, ...]) -> None:
+    """The older exporter drops an input that the module ignores, but a tokenizer still gives it."""
+    import onnx
+
+    model = onnx.load(path)
+    declared = {port.name for port in model.graph.input}
+    if declared >= set(names):
+        return
+    for place, (name, example) in enumerate(zip(names, examples, strict=True)):
+        if name not in declared:
+            kind = onnx.helper.np_dtype_to_tensor_dtype(example.numpy().dtype)
+            model.graph.input.insert(place, onnx.helper.make_tensor_value_info(name, kind, list(example.shape)))
+    onnx.save(model, path)
 
 
 def _refuse_branching(module: Any, examples: tuple[Any, ...]) -> None:

@@ -100,6 +100,19 @@ def test_the_older_exporter_steps_in_but_never_for_a_branch_on_values(without_th
         comte.from_torch(Branching(), x)
 
 
+class Ignoring(nn.Module):
+    def forward(self, kinds=None, x=None, shift=1):
+        return {"moved": x + shift, "cache": None, "parts": (2 * x, x.sum(1))}
+
+
+def test_optional_inputs_go_by_name_even_if_they_are_ignored(without_the_newer_exporter):
+    x, kinds = uniform((40, 3)), np.zeros((40, 3), int)
+    program = comte.from_torch(Ignoring(), {"x": x, "kinds": kinds}, insecure_ring=7)
+    assert [port.name for port in program.client_spec().outputs] == ["moved", "parts_0", "parts_1"]
+    for found, exact in zip(program.simulate(kinds[0], x[0]), [x[:1] + 1, 2 * x[:1], x[:1].sum(1)], strict=True):
+        assert_close(found, exact, 1e-3)
+
+
 def test_a_failed_export_names_its_own_cause():
     with refused(comte.UnsupportedError, "torch.where in place of a branch"):
         comte.from_torch(Branching(), uniform((4, 3)))
