@@ -1,0 +1,178 @@
+"""Transformers as they come from Hugging Face and PyTorch, tiny and with random weights."""
+
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch import nn
+
+import comte
+from support import COMMAND, assert_close, command, refused, run_encrypted, script
+
+VOCABULARY, TOKENS, WIDTH, PADDING = 50, 6, 16, 1
+SAMPLES, TESTED = 200, 8
+ERROR = 0.05
+# The default of 0.02 would leave every score near zero, and attention with nothing to do.
+SIZES = dict(
+    hidden_size=WIDTH, num_hidden_layers=1, num_attention_heads=2, intermediate_size=2 * WIDTH, initializer_range=0.2
+)
+TEXT = SIZES | dict(vocab_size=VOCABULARY, max_position_embeddings=12, bos_token_id=0, eos_token_id=2)
+
+
+def sentences(*names):
+    """What a tokenizer gives for pairs of sentences. The first has no padding, and the first to be tested has some."""
+    generator = torch.Generator().manual_seed(0)
+    lengths = torch.randint(2, TOKENS + 1, (SAMPLES + TESTED, 1), generator=generator)
+    lengths[0], lengths[SAMPLES] = TOKENS, 3
+    mask = torch.arange(TOKENS) < lengths
+    encoded = {
+        "input_ids": torch.randint(3, VOCABULARY, mask.shape, generator=generator).where(mask, PADDING),
+        "token_type_ids": (mask & (torch.arange(TOKENS) >= lengths // 2)).long(),
+        "attention_mask": mask.long(),
+    }
+    return transformers.BatchEncoding({name: encoded[name] for name in names or encoded})
+
+
+def rows(inputs, chosen):
+    return type(inputs)({name: values[chosen] for name, values in inputs.items()})
+
+
+def tensors(module, inputs):
+    with torch.no_grad():
+        result = module(**inputs)
+    return [
+        part.numpy() for part in ([result] if torch.is_tensor(result) else result.values()) if torch.is_tensor(part)
+    ]
+
+
+def built(make):
+    torch.manual_seed(0)
+    return make().eval()
+
+
+def compiled(module, inputs, **options):
+    options = dict(client_steps=True, insecure_ring=10, target_error=ERROR) | options
+    return comte.from_torch(module, calibrate=rows(inputs, slice(SAMPLES)), **options)
+
+
+def distilbert():
+    config = transformers.DistilBertConfig(**TEXT, hidden_dim=2 * WIDTH)
+    return transformers.DistilBertForSequenceClassification(config)
+
+
+def encoder():
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 2 * WIDTH, activation="gelu", batch_first=True, norm_first=True)
+    return nn.TransformerEncoder(layer, 1, enable_nested_tensor=False).requires_grad_(False)
+
+
+def pictures():
+    return {"pixel_values": torch.rand(SAMPLES + TESTED, 3, 8, 8)}
+
+
+def vectors():
+    is_padding = sentences().attention_mask == 0
+    return {"src": torch.randn(*is_padding.shape, WIDTH), "src_key_padding_mask": is_padding}
+
+
+def masked():
+    return sentences("input_ids", "attention_mask")
+
+
+MODELS = {
+    "bert": (lambda: transformers.BertModel(transformers.BertConfig(**TEXT)), sentences),
+    "roberta": (lambda: transformers.RobertaForSequenceClassification(transformers.RobertaConfig(**TEXT)), masked),
+    "gpt2": (lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(**TEXT)), masked),
+    "vit": (
+        lambda: transformers.ViTForImageClassification(transformers.ViTConfig(**SIZES, image_size=8, patch_size=4)),
+        pictures,
+    ),
+    "encoder": (encoder, vectors),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_gives_pytorchs_tensors_in_order(name):
+    make, draw = MODELS[name]
+    module, inputs = built(make), draw()
+    program, tested = compiled(module, inputs), rows(inputs, slice(SAMPLES, None))
+    found = program.simulate_many(**tested)
+    for part, exact in zip(found if isinstance(found, tuple) else [found], tensors(module, tested), strict=True):
+        assert_close(part[:, 0], exact, ERROR)
+    assert sum(operation.kind == "input" for operation in program.operations) == min(len(inputs), 2)
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    module = built(distilbert)
+    return module, compiled(module, sentences()), rows(sentences(), [SAMPLES])
+
+
+def test_a_sentence_is_classified_under_encryption(classifier):
+    module, program, sentence = classifier
+    assert_close(run_encrypted(program, **sentence), tensors(module, sentence)[0], ERROR)
+    assert [port.name for port in program.client_spec().outputs] == ["logits"]
+    assert f"a look-up table of {VOCABULARY} x {WIDTH} numbers" in program.report.shared
+
+
+def test_a_client_needs_no_pytorch_and_sends_as_much_for_any_length(classifier):
+    classifier[1].client_spec().save("model.client")
+    printed = script("""
+        import sys, comte
+        client = comte.Client(comte.ClientSpec.load("model.client"))
+        for mask in [1, 1, 0, 0, 0, 0], [1] * 6:
+            print(len(client.encrypt(input_ids=[5] * 6, attention_mask=mask, token_type_ids=[0] * 6).to_bytes()))
+        print("torch" in sys.modules)
+    """)
+    short, long, has_torch = printed.split()
+    assert short == long and has_torch == "False"
+
+
+def test_bad_input_is_refused_with_its_cause(classifier):
+    module, program, sentence = classifier
+    encrypt = comte.Client(program.client_spec()).encrypt
+    with refused(
+        comte.InputError, 'input "input_ids": the index 50 is outside the model\'s vocabulary of 50, at [0, 2]'
+    ):
+        encrypt(**sentence | {"input_ids": [[5, 5, VOCABULARY, 5, 5, 5]]})
+    with refused(comte.InputError, "has shape [1, 4]; the model takes [1, 6], so pad or truncate it to 6"):
+        encrypt(**rows(sentence, np.s_[:, :4]))
+    with refused(comte.InputError, "without ['attention_mask']"):
+        encrypt(input_ids=sentence["input_ids"], token_type_ids=sentence["token_type_ids"])
+    with pytest.raises(comte.UnsupportedError, match="pass client_steps=True.*shares a look-up table of 50 x 16"):
+        compiled(module, sentences(), client_steps=False)
+
+
+class Logits(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids, attention_mask):
+        return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_export_of_any_length_runs_from_python_and_through_a_server():
+    module, inputs = Logits(built(distilbert)).eval(), masked()
+    calibration, sentence = rows(inputs, slice(SAMPLES)), rows(inputs, [SAMPLES])
+    axes = {name: {0: "batch", 1: "tokens"} for name in inputs}
+    example = tuple(rows(inputs, np.s_[:2, :4]).values())
+    torch.onnx.export(module, example, "model.onnx", input_names=list(inputs), dynamic_axes=axes, dynamo=False)
+    exact = tensors(module, sentence)[0]
+    program = comte.from_onnx("model.onnx", calibration, client_steps=True, insecure_ring=10, target_error=ERROR)
+    assert_close(program.simulate(**sentence), exact, ERROR)
+
+    np.savez("calibration.npz", **calibration)
+    np.savez_compressed("sentence.npz", **sentence)
+    options = f"--input-shape 1,{TOKENS} --client-steps --insecure-ring 10 --target-error {ERROR}"
+    command(*f"compile model.onnx --calibrate calibration.npz {options} -o model.comte".split())
+    serving = [COMMAND, "serve", "model.comte", "--listen", "127.0.0.1:0", "--device", "cpu"]
+    with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            command("query", url, "sentence.npz", "--keys", "keys", "--allow-insecure", "-o", "logits.npy")
+        finally:
+            server.kill()
+    assert_close(np.load("logits.npy"), exact, ERROR)
