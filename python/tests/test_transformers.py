@@ -144,6 +144,15 @@ def test_bad_input_is_refused_with_its_cause(classifier):
         compiled(module, sentences(), client_steps=False)
 
 
+def test_a_sentence_that_leaves_the_ranges_is_refused(classifier):
+    _, program, sentence = classifier
+    empty = sentence | {"attention_mask": [[0] * TOKENS]}
+    with refused(comte.RangeError, "Softmax"):
+        program.simulate(**empty)
+    with pytest.raises(comte.RangeError):
+        run_encrypted(program, **empty)
+
+
 class Logits(nn.Module):
     def __init__(self, model):
         super().__init__()
