@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use comte_ckks::circuit::Matrix;
 use comte_ckks::{Complex, Request, Security};
-use comte_graph::{Array, Graph, PAD, Result, Value};
+use comte_graph::{Array, Graph, PAD, Result, Value, Window};
 use fastrand::Rng;
 
 use super::*;
@@ -181,5 +181,24 @@ fn wide_layers_are_paired_and_sums_and_broadcasts_take_weights() -> Result<()> {
         g.output("y", result)?;
         assert_eq!(check(&g, log_degree, 2), ["elementwise", "paired", "rowwise"].into(), "{tokens}");
     }
+    Ok(())
+}
+
+#[test]
+fn patches_of_an_image_reach_their_rows_with_no_table() -> Result<()> {
+    let mut g = Graph::new();
+    let image = input(&mut g, "image", &[1, 3, 56, 56])?;
+    let kernel = constant(&mut g, &[512, 3, 8, 8])?;
+    let patches = g.conv(image, kernel, 1, &Window { strides: vec![8, 8], ..Window::default() })?;
+    let flat = g.reshape(patches, &[512, 49])?;
+    let tokens = g.transpose(flat, &[1, 0])?;
+    let first = constant(&mut g, &[1, 512])?;
+    let x = g.concat(&[first, tokens], 0)?;
+    let squares = g.mul(x, x)?;
+    let heads = g.reshape(squares, &[50, 16, 32])?;
+    let [queries, keys] = [g.transpose(heads, &[1, 0, 2])?, g.transpose(heads, &[1, 2, 0])?];
+    let scores = g.matmul(queries, keys)?;
+    g.output("y", scores)?;
+    assert_eq!(check(&g, 13, 3), ["elementwise", "periodic", "product", "separable"].into());
     Ok(())
 }

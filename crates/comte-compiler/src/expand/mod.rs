@@ -136,6 +136,12 @@ impl Expansion<'_> {
                     return inverse;
                 }
             }
+            // Patches of an input are then tokens, and the client puts each in its row.
+            Op::Convolve { input, ref convolution } if self.is_private_input(input) && self.has_attention() => {
+                if let Some(product) = self.builder.patch_product(convolution, &self.operand(input), shape) {
+                    return product;
+                }
+            }
             Op::MaxPool { input, y, x } => return self.max_pool(input, [y, x], shape),
             _ => {}
         }
@@ -193,6 +199,15 @@ impl Expansion<'_> {
             }
             _ => self.builder.encrypted_product(&self.operand(a), &self.operand(b), shape),
         }
+    }
+
+    /// Whether the graph multiplies two encrypted matrices.
+    fn has_attention(&self) -> bool {
+        let is_encrypted = |value: Value| self.graph.as_constant(value).is_none();
+        self.graph
+            .nodes()
+            .iter()
+            .any(|node| matches!(node.op, Op::MatrixProduct(a, b) if is_encrypted(a) && is_encrypted(b)))
     }
 
     /// Whether a tensor is an input with one reader, which can therefore choose its layout.
@@ -314,6 +329,17 @@ mod tests {
         });
         assert_eq!(forms.collect::<Vec<_>>(), [contraction::Form::Scores, contraction::Form::Mixtures]);
         assert_eq!(primitives.largest(), 3 * 40 * 40);
+    }
+
+    #[test]
+    fn patches_of_an_image_keep_their_meaning_as_tokens() {
+        let primitives = agrees(&[2, 3, 4, 9], |g, x| {
+            let kernel = weights(g, &[5, 3, 2, 3]);
+            let patches = g.conv(x, kernel, 1, &Window { strides: vec![2, 3], ..Window::default() })?;
+            let transposed = g.transpose(patches, &[0, 1, 3, 2])?;
+            g.matmul(patches, transposed)
+        });
+        assert!(primitives.nodes.iter().any(|node| node.shape == [2, 18, 6]));
     }
 
     #[test]

@@ -40,6 +40,21 @@ impl Builder {
         self.transpose(&product, &flipped(product.shape.len()))
     }
 
+    /// A convolution whose windows tile the image, as a matrix times each window. The result has this shape.
+    pub fn patch_product(&mut self, convolution: &Convolution, x: &Operand, shape: &[usize]) -> Option<Operand> {
+        let &Convolution { batch, groups, inputs, outputs, y: down, x: across, .. } = convolution;
+        let tiles = |axis: Sliding| {
+            (axis.stride, axis.dilation, axis.padding, axis.input) == (axis.kernel, 1, 0, axis.output * axis.kernel)
+        };
+        (groups == 1 && tiles(down) && tiles(across)).then_some(())?;
+        let (taps, patches) = (convolution.taps(), down.output * across.output);
+        let split = [batch, inputs, down.output, down.kernel, across.output, across.kernel];
+        let windows = self.view(x, View::transposition(&split, &[0, 1, 3, 5, 2, 4]), &[batch, taps, patches]);
+        let weights = Array::new(&[outputs, taps], convolution.weights.to_vec()).ok()?;
+        let product = self.plain_times(&weights, &windows, &[batch]);
+        Some(self.reshape(&product, shape))
+    }
+
     /// A plain matrix times each vector along the last axis.
     pub fn sparse_product(&mut self, matrix: &SparseMatrix, x: &Operand, shape: &[usize]) -> Operand {
         let rows = matrix.rows();

@@ -146,13 +146,24 @@ impl Route {
         [count(|block| block.input), count(|block| block.output)]
     }
 
+    /// The ciphertexts that it writes, counting once those that a rowwise broadcast makes alike.
+    fn distinct_outputs(&self) -> usize {
+        if self.method != Method::Rowwise {
+            return self.ends()[1];
+        }
+        let outputs = self.blocks.chunk_by(|a, b| a.output == b.output);
+        let sources =
+            outputs.map(|blocks| blocks.iter().map(|block| (block.input, &block.rotations)).collect::<Vec<_>>());
+        sources.collect::<HashSet<_>>().len()
+    }
+
     /// The time of a step's routes, each from its own layout, in key switches on ciphertexts of `slots` slots. Routes
     /// that end in the same rotations and sums make them together.
     pub fn work(routes: &[(&Self, &Layout)], to: &Layout, slots: usize) -> f64 {
         let mut endings: BTreeMap<Vec<i64>, usize> = BTreeMap::new();
         for (route, from) in routes {
             let outputs = endings.entry(route.rotations_after(from, to)).or_default();
-            *outputs = route.ends()[1].max(*outputs);
+            *outputs = route.distinct_outputs().max(*outputs);
         }
         let shared: usize = endings.iter().map(|(rotations, outputs)| rotations.len() * outputs).sum();
         shared as f64 + routes.iter().map(|(route, from)| route.own_work(from, to, slots)).sum::<f64>()

@@ -6,7 +6,7 @@ use super::in_place::in_place;
 use crate::layout::{Layout, Order, anchored};
 use crate::map::{Entries, Map};
 use crate::method::table::{self, Effort};
-use crate::method::{Crossing, Route, structured_routes};
+use crate::method::{Crossing, Method, Route, structured_routes};
 
 /// What each ciphertext of a result, and each doubling of its period, will cost later steps, in key switches.
 const CIPHERTEXT_COST: f64 = 12.0;
@@ -180,8 +180,10 @@ fn is_worth_a_table(sources: &[Source], best: &Choice, is_free: bool, weighing: 
     let ciphertexts = sources.iter().map(|source| source.layout.ciphertexts).sum::<usize>() + best.layout.ciphertexts;
     let is_poor = best.cost > weighing.level + POOR_WORK * ciphertexts as f64;
     let is_affordable = sources.iter().all(Source::has_few_entries);
-    let is_periodic = best.routes.iter().any(|route| route.method.period().is_some());
-    is_affordable && (is_free || !is_periodic) && (is_poor || sources.iter().all(Source::is_small))
+    let is_regular = |route: &Route| route.method.period().is_some() || route.method == Method::Rowwise;
+    is_affordable
+        && (is_free || !best.routes.iter().any(is_regular))
+        && (is_poor || sources.iter().all(Source::is_small))
 }
 
 /// The cheapest layout that has a route for every term. `options` lists routes by layout, and then by term.

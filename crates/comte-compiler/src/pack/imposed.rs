@@ -12,8 +12,8 @@ use crate::stage::{Kind, Lowered};
 /// For the first step of each class, its layout if it has no choice: that of an input from another program, or one that a
 /// product with an encrypted matrix needs. Lowering has given each such operand a class of its own.
 ///
-/// A product of two matrices also gives its layouts to the families of its tensors, to inputs that it only transposes, and
-/// to masks that heads share.
+/// A product of two matrices also gives its layouts to the families of its tensors, and to masks that heads share. In a
+/// program with such products, an input that is transposed has its elements where they will be needed.
 pub(super) fn imposed_layouts(
     lowered: &Lowered,
     Facts { classes, families, .. }: &Facts,
@@ -34,26 +34,21 @@ pub(super) fn imposed_layouts(
         }
         if let (&Kind::MatrixProduct { contraction, operands: [a, b], .. }, Some(sequences)) = (&step.kind, sequences) {
             for (step, layout) in [a.0, b.0, index].into_iter().zip(sequences.frame(contraction).layouts(contraction)) {
-                if let Kind::Linear { terms, .. } = &lowered.steps[step].kind
-                    && let [term] = &terms[..]
-                    && matches!(lowered.steps[term.source.0].kind, Kind::Input(_))
-                {
-                    let family = &mut of_families[families[term.source.0]];
-                    *family = family.take().or_else(|| before_transposition(&term.map, &layout));
-                }
                 of_families[families[step]].get_or_insert_with(|| layout.clone());
                 layouts[classes[step]] = Some(layout);
             }
         }
     }
-    for (step, &family) in lowered.steps.iter().zip(families).rev() {
-        if let Kind::Linear { terms, .. } = &step.kind
-            && let Some(layout) = of_families[family].clone()
-        {
-            for term in terms {
-                let family = &mut of_families[families[term.source.0]];
-                *family = family.take().or_else(|| before_broadcast(&term.map, &layout));
-            }
+    for (index, step) in lowered.steps.iter().enumerate().rev() {
+        let (Kind::Linear { terms, .. }, Some(sequences)) = (&step.kind, sequences) else { continue };
+        let own = layouts[classes[index]].clone().or_else(|| of_families[families[index]].clone());
+        let in_rows = || sequences.layouts(&step.tensor.shape).into_iter().next().filter(|_| sequences.has_products);
+        let Some(layout) = own.or_else(in_rows) else { continue };
+        for term in terms.iter().filter(|term| term.map.as_diagonal().is_none()) {
+            let is_input = matches!(lowered.steps[term.source.0].kind, Kind::Input(_));
+            let family = &mut of_families[families[term.source.0]];
+            *family = family.take().or_else(|| before_broadcast(&term.map, &layout));
+            *family = family.take().or_else(|| before_transposition(&term.map, &layout).filter(|_| is_input));
         }
     }
     for (&class, &family) in classes.iter().zip(families) {

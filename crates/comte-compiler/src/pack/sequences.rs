@@ -10,6 +10,10 @@ const LARGE_LAYER: usize = 1 << 14;
 /// Rows are made wider than the longest sequence allows, rather than have more than this many for each of their slots.
 const MOST_ROWS_PER_LANE: usize = 8;
 
+/// Beyond this many slots, rows follow the narrower side of each layer. A block of weights is as wide as the rows both
+/// ways, so wider ones would be mostly zeros, and would need more keys.
+const WIDE_ROW: usize = 256;
+
 #[derive(Clone, Debug)]
 pub(super) struct Sequences {
     /// The lengths of the axes that lie along rows.
@@ -39,13 +43,18 @@ impl Sequences {
             let large = layers.iter().filter(|layer| layer.weights.len() >= LARGE_LAYER && layer.x.input < slots);
             lengths.extend(large.map(|layer| layer.x.input));
         }
+        let longest = *lengths.iter().max()?;
+        lengths.extend(layers.iter().map(|layer| layer.x.input).filter(|&tokens| tokens < longest));
         lengths.sort_unstable();
         lengths.dedup();
-        let room = slots / lengths.last()?.next_power_of_two();
+        let room = slots / longest.next_power_of_two();
         let narrowest = (slots / MOST_ROWS_PER_LANE).isqrt().next_power_of_two();
         let of_products = products.iter().map(|product| product.heads * product.channels.next_power_of_two());
-        let widest = layers.iter().map(|layer| layer.inputs.max(layer.outputs)).chain(of_products).max()?;
-        let width = room.max(narrowest).min(widest.next_power_of_two());
+        let of_layers = layers.iter().map(|layer| {
+            let narrow_side = layer.inputs.min(layer.outputs).next_power_of_two();
+            (layer.batch * narrow_side).max(layer.inputs.max(layer.outputs).min(WIDE_ROW))
+        });
+        let width = room.max(narrowest).min(of_layers.chain(of_products).max()?.next_power_of_two());
         let scores = products.iter().filter(|product| product.form == Form::Scores);
         let lanes = scores.map(|product| product.channels.min(product.keys).next_power_of_two());
         let lanes = lanes.fold(width.min(slots / width), usize::min);
@@ -66,6 +75,8 @@ impl Sequences {
 
 #[cfg(test)]
 mod tests {
+    use comte_graph::Array;
+
     use super::*;
     use crate::testing::{graph, lowered};
 
@@ -82,5 +93,14 @@ mod tests {
         assert_eq!(frame(16), Frame { width: 512, lanes: 16, rows: 16, cycle: 16 });
         assert_eq!(frame(197), Frame { width: 128, lanes: 64, rows: 256, cycle: 256 });
         assert_eq!(frame(1024), Frame { width: 64, lanes: 64, rows: 512, cycle: 512 });
+    }
+
+    #[test]
+    fn rows_for_few_tokens_are_no_wider_than_a_layers_narrow_side() {
+        let lowered = lowered(&graph(&[8, 384], |g, x| {
+            let weights = g.constant(Array::new(&[384, 1536], vec![0.1; 384 * 1536])?);
+            g.matmul(x, weights)
+        }));
+        assert_eq!(Sequences::of(&lowered, 1 << 15).unwrap().width, 512);
     }
 }
