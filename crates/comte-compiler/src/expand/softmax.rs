@@ -18,13 +18,17 @@ pub(super) const MOST_ROUNDS: usize = 10;
 /// Beyond this many rounds, finding each row's largest score is cheaper, if no mask is encrypted.
 const MOST_WORTHWHILE: usize = 6;
 
-/// The factor by which a sum may exceed those of the samples, either way. On BERT's kin, new sentences need up to 2.3.
-const SUM_MARGIN: f64 = 2.5;
+/// The factor by which a sum may exceed those of the samples, either way. Of 872 new sentences for DistilBERT, one needs 3.3
+/// after 256 samples, for which this grows to 3.6.
+const SUM_MARGIN: f64 = 2.8;
+
+/// A single term varies more than a sum. Its margin is this power of the sums', where one half would match them.
+const TERM_POWER: f64 = 0.75;
 
 /// The widest ratio of the first round's sums, with their margins: if it is also the last, and otherwise. The inverse
 /// root then needs a degree of about 100.
-const WIDEST_ACCURATE: f64 = 1024.0;
-const WIDEST_ROUGH: f64 = 8192.0;
+const WIDEST_ACCURATE: f64 = 1536.0;
+const WIDEST_ROUGH: f64 = 12288.0;
 
 /// The relative error of a rough division. It moves the next round's sums by four times as much; the slack also covers noise.
 const ROUGH_ERROR: f64 = 1.0 / 12.0;
@@ -104,12 +108,12 @@ impl Builder {
     /// `exponents` are the scores, shifted and divided by two for each round.
     fn softmax_in_rounds(&mut self, exponents: &Operand, axis: usize, masks: &[Operand], rounds: &Rounds) -> Operand {
         let ratio = |factor: f64, low: f64, high: f64| Margin::Ratio { factor, limits: Interval::new(low, high) };
-        self.set_margin(exponents, Margin::Above(rounds.margin.ln() / 2.0));
+        self.set_margin(exponents, Margin::Above(TERM_POWER * rounds.margin.ln()));
         let mut terms = self.apply(Function::Exp, exponents, None);
         self.set_margin(&terms, Margin::Derived);
         for mask in masks {
             terms = self.multiply(&terms, mask);
-            self.set_margin(&terms, ratio(rounds.margin.sqrt(), 0.0, f64::INFINITY));
+            self.set_margin(&terms, ratio(rounds.margin.powf(TERM_POWER), 0.0, f64::INFINITY));
         }
         let mut of_sums = ratio(rounds.margin, 0.0, f64::INFINITY);
         for is_last in (1..=rounds.count).map(|round| round == rounds.count) {
