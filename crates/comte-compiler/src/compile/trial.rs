@@ -17,6 +17,12 @@ use crate::stage::{Id, LoweredId, NodeId, Scheduled};
 const SAFETY: f64 = 2.0;
 /// The same for a network fitted to samples. A few inputs in a thousand are ten times as sensitive as most.
 const NETWORK_SAFETY: f64 = 3.0;
+/// The same for a transformer whose class scores saturate, so that few samples show how sensitive they can be. DistilBERT's
+/// worst error on 872 new sentences is 3.7 times that of its trials.
+const SATURATED_SAFETY: f64 = 8.0;
+
+/// Scores saturate if the median sample's lead is at least this share of their range's size.
+const SATURATED_LEAD: f64 = 0.125;
 
 /// The most approximations that are taken to be at their worst at once. Trials show what many of them do together.
 const MOST_ALIGNED: usize = 8;
@@ -72,14 +78,7 @@ impl<'a> Trial<'a> {
         let least_runs = samples::least_runs(&study.primitives, lanes);
         let repeats =
             if study.calibration.is_none() { samples::affordable_batches(&study.primitives, lanes) } else { 0 };
-        Self {
-            study,
-            goal,
-            least_runs,
-            repeats,
-            safety: if study.is_fitted() { NETWORK_SAFETY } else { SAFETY },
-            watch,
-        }
+        Self { study, goal, least_runs, repeats, safety: safety(study), watch }
     }
 
     /// What approximations with these worst errors can add to each watched tensor's, to first order. Calibrated programs
@@ -238,6 +237,19 @@ impl<'a> Trial<'a> {
             values
         });
         Ok(deviations.chain(arguments.into_iter().map(Argument::into_deviations)).collect())
+    }
+}
+
+fn safety(study: &Study) -> f64 {
+    let leads = study.calibration.as_ref().map_or(&[][..], |calibration| &calibration.leads);
+    let least_lead = SATURATED_LEAD * study.ranges.of(study.primitives.outputs[0]).magnitude();
+    let clear = leads.iter().filter(|lead| lead.is_finite() && **lead >= least_lead).count();
+    if study.is_transformer() && 2 * clear > leads.len() {
+        SATURATED_SAFETY
+    } else if study.is_fitted() {
+        NETWORK_SAFETY
+    } else {
+        SAFETY
     }
 }
 

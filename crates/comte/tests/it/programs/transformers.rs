@@ -52,7 +52,7 @@ fn a_transformer_with_an_encrypted_mask_needs_no_maximum() {
     let model = transformer(&mut rng);
     let options = samples(128, |index| sentence(&mut rng, 2 + index % (TOKENS - 1)));
     let program = agree(&model, &options, &sentence(&mut rng, 3));
-    assert!(program.report().expected_errors()[0] < 0.01, "{program}");
+    assert!(program.report().expected_errors()[0] < 0.03, "{program}");
     // The exponential, two inverse roots, GELU, two deviations and the count.
     assert_eq!(
         program.operations().iter().filter_map(|operation| operation.degree()).count(),
