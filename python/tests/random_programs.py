@@ -67,7 +67,7 @@ class Case:
         self.shape = SHAPES[rng.integers(len(SHAPES))]
         self.bounds = BOUNDS[rng.integers(len(BOUNDS))]
         self.step = 1 if rng.random() < 0.3 and self.bounds in ((0, 1), (0, 120), (-100, 100), (1, 7)) else None
-        self.steps, size = [], np.abs(self.bounds).max()
+        self.steps, size = [], float(np.abs(self.bounds).max())
         for _ in range(rng.integers(1, 5)):
             step, size = operation(rng, size, self.bounds)
             self.steps.append(step)

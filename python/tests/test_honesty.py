@@ -189,6 +189,16 @@ def test_masked_scores_take_no_part_in_a_softmax(penalty):
     assert_right(calibrated(attention, samples), attention, samples[0], 0.01)
 
 
+@pytest.mark.parametrize("bias", [[0, -20200, 1], [0, -20200, 0]])
+def test_a_large_bias_that_the_score_makes_up_for_is_no_mask(bias):
+    def body(x):
+        return comte.softmax(x * [0, 10, 0] + bias) * 2
+
+    years = np.linspace(2019.5, 2020.5, 64)[::-1, None]
+    for program in (compiled(body, 1, (2019.5, 2020.5)), calibrated(body, years)):
+        assert_right(program, body, [2020.3], 0.01)
+
+
 def test_causal_attention_from_pytorch():
     class Attention(torch.nn.Module):
         def forward(self, x):

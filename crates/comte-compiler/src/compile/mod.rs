@@ -13,6 +13,7 @@ mod edges;
 mod fragility;
 mod goal;
 mod links;
+mod masks;
 mod memory;
 mod parameters;
 mod polynomials;

@@ -45,9 +45,14 @@ pub(super) fn affordable_batches(primitives: &Primitives, lanes: usize) -> usize
 
 pub(super) fn random(primitives: &Primitives, inputs: &[InputSpec], lanes: usize) -> Samples {
     let least = LEAST_TRIALS.min(RANDOM_ELEMENTS / primitives.largest()).div_ceil(lanes).max(1);
-    let random = |input: &InputSpec| RandomInput { size: input.size(), bounds: input.ranges(), grids: input.grids() };
-    let inputs: Vec<RandomInput> = inputs.iter().map(random).collect();
-    Samples::random(&inputs, lanes, affordable_batches(primitives, lanes).max(least))
+    Samples::random(&random_inputs(inputs), lanes, affordable_batches(primitives, lanes).max(least))
+}
+
+pub(super) fn random_inputs(inputs: &[InputSpec]) -> Vec<RandomInput> {
+    inputs
+        .iter()
+        .map(|input| RandomInput { size: input.size(), bounds: input.ranges(), grids: input.grids() })
+        .collect()
 }
 
 /// Refuses a sample that a client would refuse.

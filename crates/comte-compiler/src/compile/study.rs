@@ -6,7 +6,7 @@ use comte_graph::{Array, Finish, Graph, Output, Recognised, Result};
 
 use super::cases::Cases;
 use super::links::Declared;
-use super::{memory, samples};
+use super::{masks, memory, samples};
 use crate::analysis::{Calibration, Influence, Occupancy, Ranges, influences};
 use crate::expand::{Survey, check_constants, check_sizes, expand};
 use crate::grid::shared;
@@ -153,7 +153,11 @@ fn primitives(
         !declared.is_linked(index) && input.shows_only_flags(samples.iter().map(|sample| &sample[index]))
     };
     let flags: Option<Vec<bool>> = (!samples.is_empty()).then(|| inputs.iter().enumerate().map(is_flag).collect());
-    let Recognised { mut graph, masks } = graph.recognised(flags.as_deref())?;
+    let mut recognised = graph.recognised(flags.as_deref())?;
+    if !masks::are_sound(graph, &recognised.graph, inputs, samples)? {
+        recognised = Recognised { graph: graph.clone(), masks: Vec::new() };
+    }
+    let Recognised { mut graph, masks } = recognised;
     for mask in masks {
         inputs[mask].hold_to_flags();
         graph.exempt_from_calibration(graph.inputs()[mask].value);
