@@ -67,6 +67,11 @@ def test_a_tie_of_operands_that_are_too_inexact_gets_a_warning():
         run_encrypted(program, np.zeros((9, 2)))
 
 
+@pytest.mark.parametrize("body", [lambda x: x >= 1, lambda x: x > 99_999, lambda x: x * x[::-1] >= 1e5])
+def test_zeros_and_bounds_do_not_pass_for_ties(body):
+    assert_right(compiled(body, 4, (0, 1e5)), body, [0, 0, 1e5, 1e5], 0.01)
+
+
 def test_a_large_table_is_warned_of_only_when_unusually_many_values_are_undecided():
     program = compiled(lambda x: (x > 0.5).sum(), 20_000, (0, 1), insecure_ring=12)
     x = np.random.default_rng(1).uniform(size=20_000)

@@ -12,6 +12,9 @@ use crate::striped::Striped;
 /// The share of its argument's size that a gap takes, unless a grid or the options say otherwise.
 const RESOLUTION: f64 = 1.0 / 1024.0;
 
+/// The most of the way to a common value that a gap goes.
+const SHORT_OF_COMMON: f64 = 0.9;
+
 /// The least and the greatest share that the options can ask for.
 const RESOLUTIONS: Interval = Interval { low: 1e-7, high: 0.25 };
 
@@ -60,13 +63,23 @@ struct Element {
     /// The size of its range, rounded up so that like elements have the same.
     size: f64,
     grid: Option<Grid>,
+    /// Its value where the encrypted operands are zero.
+    offset: f64,
 }
 
 impl Gap {
     /// `None` for a test for zero unless every element is on a grid that is coarse enough.
-    pub fn new(test: Test, ranges: &Striped<Interval>, grids: &Grids, resolution: Option<f64>) -> Option<Self> {
+    pub fn new(
+        test: Test,
+        ranges: &Striped<Interval>,
+        grids: &Grids,
+        offsets: &Striped<f64>,
+        resolution: Option<f64>,
+    ) -> Option<Self> {
         let largest = ranges.map(Interval::magnitude).magnitude();
-        let elements = ranges.zip(grids, |range, grid| Element { range, size: rounded_size(range, largest), grid });
+        let elements =
+            ranges.zip(grids, |range, grid| Element { range, size: rounded_size(range, largest), grid, offset: 0.0 });
+        let elements = elements.zip(offsets, |element, offset| Element { offset, ..element });
         let gaps = elements.map(|element| element.gap(test, resolution));
         let occupancy = gaps.values().iter().map(|&(_, occupancy)| occupancy).max()?;
         if test == Test::Zero && occupancy == Occupancy::Possible {
@@ -118,7 +131,7 @@ fn rounded_size(range: Interval, largest: f64) -> f64 {
 
 impl Element {
     fn gap(self, test: Test, resolution: Option<f64>) -> (Interval, Occupancy) {
-        let default = if self.misses_its_step() { RESOLUTIONS.low } else { RESOLUTION };
+        let default = if self.misses_its_step() { RESOLUTIONS.low } else { self.default_share(test) };
         let share = resolution.map_or(default, |width| (width / self.size).clamp(RESOLUTIONS.low, RESOLUTIONS.high));
         let usual = share * self.size;
         let includes_zero = test == Test::NotNegative;
@@ -134,6 +147,17 @@ impl Element {
         let beside_zero: f64 = if includes_zero { -width } else { 0.0 };
         let low = beside_zero.min(below + grid.step - width).max(below);
         (Interval::new(low, low + width), if grid.is_certain { Occupancy::Impossible } else { Occupancy::Warned })
+    }
+
+    /// Zeros and values at a bound are common, so the gap stops short of them if it can. Otherwise the zeros in a column
+    /// of large amounts would pass for ties in `amount >= 1`.
+    fn default_share(self, test: Test) -> f64 {
+        let side = if test == Test::NotNegative { -1.0 } else { 1.0 };
+        let shares = [self.offset, self.range.low, self.range.high].map(|common| side * common / self.size);
+        shares
+            .into_iter()
+            .filter(|&share| share >= RESOLUTIONS.low)
+            .fold(RESOLUTION, |least, share| least.min(share * SHORT_OF_COMMON))
     }
 
     fn misses_its_step(&self) -> bool {
@@ -160,7 +184,7 @@ mod tests {
 
     fn gap(test: Test, grid: Option<Grid>) -> Option<(f64, f64)> {
         let ranges = Striped::uniform(Interval::new(-128.0, 64.0));
-        let gap = Gap::new(test, &ranges, &Striped::uniform(grid), None)?.intervals.at(0);
+        let gap = Gap::new(test, &ranges, &Striped::uniform(grid), &Striped::zero(), None)?.intervals.at(0);
         Some((gap.low, gap.high))
     }
 

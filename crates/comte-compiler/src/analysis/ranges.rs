@@ -205,7 +205,9 @@ impl Propagation<'_> {
             Primitive::MatrixProduct(contraction, [a, b]) => contraction.ranges(&elements[a.0], &elements[b.0]),
             Primitive::Apply { function, input, .. } => self.function(id, function, *input)?,
             Primitive::Compare(input, test) => {
-                let gap = Gap::new(*test, &elements[input.0], &self.primitives[*input].grids, self.resolution);
+                let Node { primitive, grids, .. } = &self.primitives[*input];
+                let offsets = if let Primitive::Affine { offset, .. } = primitive { offset } else { &Striped::zero() };
+                let gap = Gap::new(*test, &elements[input.0], grids, offsets, self.resolution);
                 let gap = gap.ok_or_else(|| needs_a_grid(node))?;
                 // A range that is only believed cannot rule an answer out.
                 self.ranges.gaps.insert(id, Gap { constant: gap.constant.filter(|_| self.ranges.proven[id.0]), ..gap });

@@ -93,7 +93,7 @@ mod tests {
 
     fn degree(test: Test, radius: f64) -> Option<usize> {
         let ranges = Striped::uniform(Interval::around(0.0, radius));
-        let gap = Gap::new(test, &ranges, &Striped::uniform(Some(Grid::WHOLE)), None).unwrap();
+        let gap = Gap::new(test, &ranges, &Striped::uniform(Some(Grid::WHOLE)), &Striped::zero(), None).unwrap();
         interpolant(&gap).map(|part| part.stages[0].len() - 1)
     }
 
