@@ -98,7 +98,7 @@ impl Search {
         let found = client.decrypt(&server.download(&output)?)?[0].data()[0];
         ensure!(found.round() == exact as f64, "it counts {found:.2} records where {exact} match; run `comte doctor`");
         let record = Record::of_program(self.name, timing, setup_seconds, &program);
-        let record = record.with("log_degree", program.report().log_degree()).with("target_error", TARGET_ERROR);
+        let record = record.with("target_error", TARGET_ERROR);
         let record = record.with("query_bytes", query_bytes).with("matches", exact);
         bench.report(record.with("worst_error", (found - exact as f64).abs()))
     }
