@@ -11,8 +11,8 @@ pub(crate) const MOST_LANES: usize = 8;
 /// The numbers in one batch beyond which it takes fewer samples, to stay near the cache and within memory.
 const BATCH_NUMBERS: usize = 1 << 21;
 
-/// The most numbers that are added one after another.
-const LONGEST_RUNNING_SUM: usize = 512;
+/// The most elements that are added one after another.
+const LONGEST_RUNNING_SUM: usize = 256;
 
 /// The samples in a batch, for a program whose largest tensor has this many elements.
 pub(crate) fn lanes_for(elements: usize) -> usize {
@@ -43,18 +43,27 @@ pub(crate) fn add_to(sum: &mut [f64], other: &[f64]) {
 /// many amounts keeps its cents.
 pub(crate) fn add_elements(sum: &mut [f64], batch: &[f64]) {
     let lanes = sum.len();
-    if batch.len() > LONGEST_RUNNING_SUM {
+    if batch.len() > LONGEST_RUNNING_SUM * lanes {
         let (first, second) = batch.split_at(batch.len() / lanes / 2 * lanes);
         for half in [first, second] {
-            let part = &mut [0.0; MOST_LANES][..lanes];
-            add_elements(part, half);
-            add_to(sum, part);
+            let mut part = vec![0.0; lanes];
+            add_elements(&mut part, half);
+            add_to(sum, &part);
         }
     } else if let [sum] = sum {
         *sum += batch.iter().sum::<f64>();
     } else {
         batch.chunks(lanes).for_each(|element| add_to(sum, element));
     }
+}
+
+/// The batches at these places. One is copied only if it is wanted again.
+pub(crate) fn take_all(mut batches: Vec<Batch>, places: &[usize]) -> Vec<Batch> {
+    let taken = places.iter().enumerate().map(|(index, &place)| match places[index + 1..].contains(&place) {
+        true => batches[place].clone(),
+        false => std::mem::take(&mut batches[place]),
+    });
+    taken.collect()
 }
 
 /// The sum of one or more batches.

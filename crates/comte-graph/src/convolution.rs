@@ -102,6 +102,12 @@ impl Convolution {
         let images = argument.chunks(self.inputs * self.y.input * self.x.input * lanes);
         for (index, (image, products)) in images.zip(result.chunks_mut(self.outputs * width)).enumerate() {
             let weights = self.group_weights(index % self.groups);
+            if self.is_a_filter() {
+                unfolding.for_each_term(|tap, to, from, length| {
+                    add_multiple(&mut products[to..][..length], weights[[0, tap]], &image[from..]);
+                });
+                continue;
+            }
             let mut products = matrix_mut(self.outputs, products);
             if self.y.is_pointwise() && self.x.is_pointwise() {
                 multiply(weights, matrix(self.inputs, image), products);
@@ -128,6 +134,12 @@ impl Convolution {
         let gradients = gradient.chunks(self.outputs * self.y.output * self.x.output * lanes);
         for (index, (image, gradient)) in images.zip(gradients).enumerate() {
             let weights = self.group_weights(index % self.groups).reversed_axes();
+            if self.is_a_filter() {
+                unfolding.for_each_term(|tap, to, from, length| {
+                    add_multiple(&mut image[from..][..length], weights[[tap, 0]], &gradient[to..]);
+                });
+                continue;
+            }
             let gradient = matrix(self.outputs, gradient);
             for rows in unfolding.blocks() {
                 let columns = unfolding.columns(&rows);
@@ -139,6 +151,11 @@ impl Convolution {
             }
         }
         result
+    }
+
+    /// Whether each group has one sliding kernel, as in a depthwise layer or a running total. Unfolding would not pay.
+    fn is_a_filter(&self) -> bool {
+        self.outputs == 1 && !(self.y.is_pointwise() && self.x.is_pointwise())
     }
 
     fn group_weights(&self, group: usize) -> ArrayView2<'_, f64> {
@@ -169,6 +186,13 @@ impl Unfolding<'_> {
         rows.start * self.row_width()..rows.end * self.row_width()
     }
 
+    /// Visits each stretch of one output plane that a tap reads from a stretch of the image: the tap, both starts, and the length.
+    fn for_each_term(&self, mut visit: impl FnMut(usize, usize, usize, usize)) {
+        let height = self.convolution.y.output;
+        let width = height * self.row_width();
+        self.for_each_run(0..height, |to, from, length| visit(to / width, to % width, from, length));
+    }
+
     /// Visits each stretch of the block's matrix that is a copy of the image: its start in both, and its length.
     fn for_each_run(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, usize)) {
         let Convolution { inputs, y, x, .. } = *self.convolution;
@@ -189,6 +213,10 @@ impl Unfolding<'_> {
             }
         }
     }
+}
+
+fn add_multiple(sums: &mut [f64], factor: f64, terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
 }
 
 pub(crate) fn matrix(rows: usize, data: &[f64]) -> ArrayView2<'_, f64> {

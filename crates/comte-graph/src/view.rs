@@ -5,7 +5,12 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use crate::shape::{Extent, with_rank};
+
+/// The numbers in a result that is worth sharing among threads.
+const LEAST_SHARED: usize = 1 << 22;
 
 /// The index of no element: gathering it gives zero.
 pub const PAD: u32 = u32::MAX;
@@ -183,11 +188,37 @@ impl View {
     /// The result for a tensor whose every element is `lanes` numbers.
     pub fn gather(&self, x: &[f64], lanes: usize) -> Vec<f64> {
         let mut result = vec![0.0; self.size() * lanes];
-        self.for_each_run(|start, source, length| match length * lanes {
-            1 => result[start] = x[source],
-            length => result[start * lanes..][..length].copy_from_slice(&x[source * lanes..][..length]),
-        });
+        match self.axes.split_first() {
+            Some((slowest, faster @ [_, ..])) if result.len() >= LEAST_SHARED => {
+                let part = Self { axes: faster.to_vec() };
+                result.par_chunks_mut(part.size() * lanes).enumerate().for_each(|(position, result)| {
+                    if let Some(pick) = slowest.pick(position) {
+                        part.copy(&x[pick * slowest.source.stride * lanes..], lanes, result);
+                    }
+                });
+            }
+            _ => self.copy(x, lanes, &mut result),
+        }
         result
+    }
+
+    fn copy(&self, x: &[f64], lanes: usize, result: &mut [f64]) {
+        match self.runs().1 * lanes {
+            1 => self.copy_short_runs::<1>(x, lanes, result),
+            2 => self.copy_short_runs::<2>(x, lanes, result),
+            4 => self.copy_short_runs::<4>(x, lanes, result),
+            8 => self.copy_short_runs::<8>(x, lanes, result),
+            numbers => self.for_each_run(|start, source, _| {
+                result[start * lanes..][..numbers].copy_from_slice(&x[source * lanes..][..numbers]);
+            }),
+        }
+    }
+
+    /// A copy of a known length takes no call.
+    fn copy_short_runs<const NUMBERS: usize>(&self, x: &[f64], lanes: usize, result: &mut [f64]) {
+        self.for_each_run(|start, source, _| {
+            result[start * lanes..][..NUMBERS].copy_from_slice(&x[source * lanes..][..NUMBERS]);
+        });
     }
 
     /// The transpose of [`Self::gather`]: adds each element of `y` to the one that it shows.
@@ -202,12 +233,17 @@ impl View {
 
     /// Visits the first element, its source and the length of each stretch that is contiguous on both sides.
     fn for_each_run(&self, mut visit: impl FnMut(usize, usize, usize)) {
-        let (axes, run) = match self.axes.split_last() {
-            Some((last, others)) if last.picks == Picks::Same && last.source.stride == 1 => (others, last.length),
-            _ => (&self.axes[..], 1),
-        };
+        let (axes, run) = self.runs();
         if self.size() > 0 {
             walk(axes, 0, 0, &mut |index, source| visit(index * run, source, run));
+        }
+    }
+
+    /// The axes that count those stretches, and the length of one.
+    fn runs(&self) -> (&[ViewAxis], usize) {
+        match self.axes.split_last() {
+            Some((last, others)) if last.picks == Picks::Same && last.source.stride == 1 => (others, last.length),
+            _ => (&self.axes, 1),
         }
     }
 }
@@ -233,6 +269,18 @@ mod tests {
         assert_eq!(View::broadcast(&[2, 1], &[2, 2, 2]).sources(), [0, 0, 1, 1, 0, 0, 1, 1]);
         assert_eq!(View::along(&[2, 3], 1, vec![2, PAD]).sources(), [2, PAD, 5, PAD]);
         assert_eq!(View::listed(3, vec![2, 0]).repeated(2).sources(), [2, 0, 5, 3]);
+    }
+
+    #[test]
+    fn a_large_result_is_the_same_for_being_shared_among_threads() {
+        let view = View::new([
+            ViewAxis::listed(Extent { stride: 1, length: 3 }, vec![2, PAD, 0, 2]),
+            ViewAxis::same(Extent { stride: 3, length: LEAST_SHARED / 8 }),
+        ]);
+        let x: Vec<f64> = (0..2 * view.source_size()).map(|number| number as f64).collect();
+        let elements =
+            view.sources().into_iter().map(|source| x.get(2 * source as usize..).map_or(&[0.0; 2][..], |x| &x[..2]));
+        assert!(view.gather(&x, 2).chunks(2).eq(elements));
     }
 
     #[test]

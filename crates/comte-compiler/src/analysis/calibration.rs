@@ -292,7 +292,12 @@ impl Spans {
     const NONE: Self =
         Self { low: [f64::INFINITY; MOST_LANES], high: [f64::NEG_INFINITY; MOST_LANES], sum: [0.0; MOST_LANES] };
 
+    #[inline(always)]
     fn extend(&mut self, values: &[f64]) {
+        // A channel on the last axis comes one element at a time.
+        if values.len() <= MOST_LANES {
+            return self.include(values);
+        }
         let (blocks, rest) = values.as_chunks::<MOST_LANES>();
         let mut spans = *self;
         blocks.iter().for_each(|block| spans.include(block));

@@ -192,11 +192,7 @@ fn forget_unused_steps(inputs: &mut [InputSpec], graph: &Graph, primitives: &Pri
         is_relied_on[node.0] |=
             is_ranked(output) && shared(&primitives[node].grids).is_some_and(|grid| !grid.is_certain);
     }
-    for node in primitives.live().into_iter().rev() {
-        if is_relied_on[node.0] {
-            primitives[node].operands().into_iter().for_each(|operand| is_relied_on[operand.0] = true);
-        }
-    }
+    let is_relied_on = primitives.with_sources(is_relied_on);
     let unused = inputs.iter_mut().zip(is_relied_on).filter(|(_, is_relied_on)| !is_relied_on);
     unused.for_each(|(input, _)| input.likely_step = Striped::zero());
 }

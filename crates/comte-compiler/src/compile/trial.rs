@@ -201,11 +201,7 @@ impl<'a> Trial<'a> {
         let study = self.study;
         let lanes = study.cases.lanes;
         let outputs = &study.primitives.outputs;
-        let input = |input: usize| {
-            let mut slots = case.inputs[input].clone();
-            lowering.inputs[input].to_slots(&mut slots, lanes);
-            slots
-        };
+        let input = |input: usize| lowering.slots(input, &case.inputs[input], lanes);
         let arguments =
             study.comparisons.iter().zip(&self.goal.targets[outputs.len()..]).map(|(comparison, &target)| {
                 let gap = study.ranges.gap(comparison.node);
@@ -226,16 +222,12 @@ impl<'a> Trial<'a> {
         if let Some(cause) = outcome.failures.into_iter().flatten().next() {
             return Err(Error::Range(cause));
         }
-        let mut results = outcome.results;
-        let deviations = outputs.iter().zip(&case.outputs).enumerate().map(|(index, (&node, exact))| {
-            let result = lowering.result_of(node);
-            let is_last_reader = !outputs[index + 1..].contains(&node);
-            let mut values =
-                if is_last_reader { std::mem::take(&mut results[result]) } else { results[result].clone() };
-            lowering.results[result].1.to_values(&mut values, lanes);
-            subtract(&mut values, exact);
-            values
-        });
+        let deviations = lowering.outputs(outcome.results, outputs, lanes).into_iter().zip(&case.outputs).map(
+            |(mut values, exact)| {
+                subtract(&mut values, exact);
+                values
+            },
+        );
         Ok(deviations.chain(arguments.into_iter().map(Argument::into_deviations)).collect())
     }
 }

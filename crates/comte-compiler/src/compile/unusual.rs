@@ -10,7 +10,7 @@ use super::study::Study;
 use crate::batch::{Batch, sample};
 use crate::lower::Lowering;
 use crate::simulate::{Simulation, Source};
-use crate::stage::{Node, Primitive};
+use crate::stage::Node;
 
 /// The batches that are tried. Inputs of every awkward kind come among the first two.
 const BATCHES: usize = 4;
@@ -18,7 +18,7 @@ const BATCHES: usize = 4;
 /// The worst error of each output, or `None` for a program that this does not apply to. Its alarms must be installed.
 pub(super) fn errors(study: &Study, lowering: &Lowering, decided: &Decided) -> Option<Vec<f64>> {
     let (primitives, lanes) = (&study.primitives, study.cases.lanes);
-    let is_formula = !primitives.nodes.iter().any(has_weights) && primitives.nodes.iter().any(Node::is_approximated);
+    let is_formula = !primitives.has_weights() && primitives.nodes.iter().any(Node::is_approximated);
     let is_small = samples::affordable_batches(primitives, lanes) >= BATCHES;
     let has_free_inputs = !primitives.exempt().contains(&true);
     (study.calibration.is_some() && is_formula && is_small && has_free_inputs).then_some(())?;
@@ -28,11 +28,7 @@ pub(super) fn errors(study: &Study, lowering: &Lowering, decided: &Decided) -> O
     let noise = decided.noise(&Source::ALL);
     let mut worst = vec![0.0_f64; primitives.outputs.len()];
     for (seed, case) in Cases::new(primitives, samples, &[]).all.iter().enumerate() {
-        let input = |input: usize| {
-            let mut slots = case.inputs[input].clone();
-            lowering.inputs[input].to_slots(&mut slots, lanes);
-            slots
-        };
+        let input = |input: usize| lowering.slots(input, &case.inputs[input], lanes);
         let mut is_warned_of = vec![false; lanes];
         let watch = |step: usize, slots: &mut Batch| {
             for counted in decided.scheduled.alarms.comparisons.iter().filter(|counted| counted.argument.0 == step) {
@@ -42,10 +38,8 @@ pub(super) fn errors(study: &Study, lowering: &Lowering, decided: &Decided) -> O
             }
         };
         let outcome = Simulation::scheduled(&decided.scheduled, &noise).run(lanes, seed as u64, input, watch);
-        for ((worst, &node), exact) in worst.iter_mut().zip(&primitives.outputs).zip(&case.outputs) {
-            let result = lowering.result_of(node);
-            let mut values = outcome.results[result].clone();
-            lowering.results[result].1.to_values(&mut values, lanes);
+        let outputs = lowering.outputs(outcome.results, &primitives.outputs, lanes);
+        for ((worst, values), exact) in worst.iter_mut().zip(outputs).zip(&case.outputs) {
             for lane in (0..lanes).filter(|&lane| outcome.failures[lane].is_none() && !is_warned_of[lane]) {
                 let errors = sample(&values, lanes, lane).zip(sample(exact, lanes, lane)).map(|(a, b)| (a - b).abs());
                 *worst = errors.filter(|error| error.is_finite()).fold(*worst, f64::max);
@@ -53,18 +47,4 @@ pub(super) fn errors(study: &Study, lowering: &Lowering, decided: &Decided) -> O
         }
     }
     Some(worst)
-}
-
-fn has_weights(node: &Node) -> bool {
-    match &node.primitive {
-        Primitive::Affine { terms, .. } => {
-            terms.iter().any(|(_, map)| map.as_convolution().is_some_and(|layer| !is_plain_sum(&layer.weights)))
-        }
-        _ => false,
-    }
-}
-
-/// Running totals are written as convolutions too.
-fn is_plain_sum(weights: &[f64]) -> bool {
-    weights.iter().all(|&weight| weight == 0.0 || weight == 1.0)
 }

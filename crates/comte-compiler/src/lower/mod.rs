@@ -19,6 +19,7 @@ use self::links::Passed;
 use self::pending::Pending;
 use crate::analysis::Ranges;
 use crate::approximate::Form;
+use crate::batch::{Batch, take_all};
 use crate::map::Map;
 use crate::scaling::{SMALLEST_SCALE, Scaling};
 use crate::sizes::classes;
@@ -87,6 +88,19 @@ pub(crate) struct Sign {
 }
 
 impl Lowering {
+    /// A batch of an input, as it is encrypted.
+    pub fn slots(&self, input: usize, values: &[f64], lanes: usize) -> Batch {
+        let mut slots = values.to_vec();
+        self.inputs[input].to_slots(&mut slots, lanes);
+        slots
+    }
+
+    /// The values of these nodes, from the slots of all the results.
+    pub fn outputs(&self, mut results: Vec<Batch>, nodes: &[NodeId], lanes: usize) -> Vec<Batch> {
+        results.iter_mut().zip(&self.results).for_each(|(slots, (_, scaling))| scaling.to_values(slots, lanes));
+        take_all(results, &nodes.iter().map(|&node| self.result_of(node)).collect::<Vec<_>>())
+    }
+
     pub fn sign(&self, comparison: NodeId) -> &Sign {
         self.signs.iter().find(|sign| sign.node == comparison).expect("every live comparison has one")
     }

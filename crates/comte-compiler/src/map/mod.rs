@@ -74,23 +74,41 @@ impl Kernel {
         }
     }
 
-    fn apply(&self, x: &[f64], lanes: usize) -> Batch {
+    /// The image of a view of a batch.
+    fn apply(&self, before: &View, x: Cow<[f64]>, lanes: usize) -> Batch {
         match *self {
-            Self::Convolution(ref convolution) => convolution.apply(x, lanes),
-            Self::Sum { rows, length } => {
-                let mut sums = vec![0.0; rows * lanes];
-                sums.chunks_mut(lanes).zip(x.chunks(length * lanes)).for_each(|(sum, row)| add_elements(sum, row));
-                sums
-            }
+            Self::Convolution(ref convolution) => convolution.apply(&gathered(before, x, lanes), lanes),
+            Self::Sum { rows, length } => match summed_stride(before, rows, length) {
+                Some(stride) => sums(&x, length, stride * lanes),
+                None => sums(&before.gather(&x, lanes), length, lanes),
+            },
         }
     }
 
-    fn apply_transposed(&self, y: &[f64], lanes: usize) -> Batch {
+    fn apply_transposed(&self, before: &View, y: &[f64], lanes: usize) -> Batch {
         match *self {
-            Self::Convolution(ref convolution) => convolution.apply_transposed(y, lanes),
-            Self::Sum { rows, length } => View::broadcast(&[rows, 1], &[rows, length]).gather(y, lanes),
+            Self::Convolution(ref convolution) => before.scatter(&convolution.apply_transposed(y, lanes), lanes),
+            Self::Sum { rows, length } => {
+                let copies =
+                    |stride| View::broadcast(&[rows / stride, 1], &[rows / stride, length]).gather(y, stride * lanes);
+                summed_stride(before, rows, length).map_or_else(|| before.scatter(&copies(1), lanes), copies)
+            }
         }
     }
+}
+
+/// The stride of the summed axis, if the view before a sum only moves that axis to the end. A long table is then summed
+/// down its columns as it lies.
+fn summed_stride(before: &View, rows: usize, length: usize) -> Option<usize> {
+    let stride = before.axes().last().map(|axis| axis.source.stride).filter(|&stride| rows.is_multiple_of(stride))?;
+    (*before == View::transposition(&[rows / stride, length, stride], &[0, 2, 1])).then_some(stride)
+}
+
+/// The sum of each `length` elements of `width` numbers.
+fn sums(x: &[f64], length: usize, width: usize) -> Batch {
+    let mut sums = vec![0.0; x.len() / length];
+    sums.chunks_mut(width).zip(x.chunks(length * width)).for_each(|(sum, elements)| add_elements(sum, elements));
+    sums
 }
 
 impl Map {
@@ -177,8 +195,7 @@ impl Map {
                 if input_scale.as_uniform() != Some(1.0) {
                     input_scale.multiply(x.to_mut(), lanes);
                 }
-                let image = kernel.apply(&gathered(before, x, lanes), lanes);
-                gathered(after, image.into(), lanes).into_owned()
+                gathered(after, kernel.apply(before, x, lanes).into(), lanes).into_owned()
             }
         };
         self.scale.multiply(&mut y, lanes);
@@ -189,10 +206,11 @@ impl Map {
     pub fn apply_transposed(&self, mut y: Batch, lanes: usize) -> Batch {
         self.scale.multiply(&mut y, lanes);
         match &self.matrix {
+            Matrix::View(view) if view.is_identity() => y,
             Matrix::View(view) => view.scatter(&y, lanes),
             Matrix::Sparse(sparse) => sparse.apply_transposed(&y, lanes),
             Matrix::Layer(Layer { input_scale, before, kernel, after }) => {
-                let mut x = before.scatter(&kernel.apply_transposed(&after.scatter(&y, lanes), lanes), lanes);
+                let mut x = kernel.apply_transposed(before, &after.scatter(&y, lanes), lanes);
                 input_scale.multiply(&mut x, lanes);
                 x
             }

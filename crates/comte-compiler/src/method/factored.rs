@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use super::counts::Counts;
 use super::diagonal::{Diagonals, block_diagonals};
 use super::route::{Block, Method, Route, signed};
 use crate::layout::{Digits, Layout, Position, Step, Tile};
@@ -168,7 +169,7 @@ impl Relation {
             let mut found: BTreeMap<usize, Found> = BTreeMap::new();
             self.for_each_pair(output, |input, pair| {
                 let found = found.entry(input).or_default();
-                found.counts.add(pair.shift as usize);
+                found.counts.add(pair.shift as usize, 1);
                 if !has_own_weights {
                     found.add(self.key(pair), self.repeats.is_some());
                 }
@@ -244,38 +245,6 @@ impl Found {
             let hash = hasher.finish();
             self.fingerprint = self.fingerprint.wrapping_add(hash);
         }
-    }
-}
-
-/// How often each shift occurs. A bundle of channels has millions of pairs, and few shifts.
-#[derive(Default)]
-struct Counts {
-    /// By the shift's low bits: the last shift that had them, and its count so far.
-    recent: Vec<(usize, usize)>,
-    earlier: BTreeMap<usize, usize>,
-}
-
-impl Counts {
-    const RECENT: usize = 4096;
-
-    #[inline]
-    fn add(&mut self, shift: usize) {
-        let index = shift % Self::RECENT;
-        if index >= self.recent.len() {
-            self.recent.resize(index + 1, (0, 0));
-        }
-        let (known, count) = &mut self.recent[index];
-        if *known != shift && *count > 0 {
-            *self.earlier.entry(*known).or_default() += std::mem::take(count);
-        }
-        (*known, *count) = (shift, *count + 1);
-    }
-
-    fn finish(mut self) -> Vec<(usize, usize)> {
-        for (shift, count) in self.recent.into_iter().filter(|&(_, count)| count > 0) {
-            *self.earlier.entry(shift).or_default() += count;
-        }
-        self.earlier.into_iter().collect()
     }
 }
 
@@ -392,18 +361,17 @@ impl Factored {
     fn tally(&self, combination: &Combination) -> Vec<(i64, usize)> {
         let mut diagonals = vec![(0, 1)];
         for (relation, &bundle) in self.relations.iter().zip(&combination.bundles) {
-            let shifts = &relation.bundles[bundle].shifts;
-            let sums = diagonals.iter().flat_map(|&(rotation, entries): &(i64, usize)| {
-                let sum = move |shift: usize| signed(shift.wrapping_add_signed(rotation as isize), self.cycle);
-                shifts.iter().map(move |&(shift, pairs)| (sum(shift), entries * pairs))
-            });
-            diagonals = sums.collect();
-            diagonals.sort_by_key(|&(rotation, _)| rotation);
-            diagonals.dedup_by(|(rotation, entries), (kept, total)| {
-                *total += if rotation == kept { *entries } else { 0 };
-                rotation == kept
-            });
+            let mut sums = Counts::default();
+            for &(shift, pairs) in &relation.bundles[bundle].shifts {
+                for &(rotation, entries) in &diagonals {
+                    sums.add((rotation + shift) & (self.cycle - 1), entries * pairs);
+                }
+            }
+            diagonals = sums.finish();
         }
+        let mut diagonals: Vec<_> =
+            diagonals.into_iter().map(|(shift, entries)| (signed(shift, self.cycle), entries)).collect();
+        diagonals.sort();
         diagonals
     }
 

@@ -13,6 +13,7 @@
 //! A method offers a [`Route`], whose cost, depth and rotations follow from its counts, and later gives the values of
 //! that route's diagonals. The passes know methods only through this module.
 
+mod counts;
 mod diagonal;
 mod elementwise;
 mod factored;

@@ -2,6 +2,7 @@
 
 use comte_graph::Convolution;
 
+use super::choice::are_same;
 use super::sequences::Sequences;
 use crate::layout::{Canvas, Layout, Order};
 use crate::stage::{Kind, Lowered};
@@ -38,10 +39,10 @@ impl Style {
         if sequences.is_some_and(|sequences| sequences.has_products) {
             return styles;
         }
-        let mut known = Vec::new();
+        let mut known: Vec<Vec<Layout>> = Vec::new();
         for order in Order::ALL {
             let layouts: Vec<Layout> = inputs.iter().map(|shape| order.layout(shape, slots)).collect();
-            if !known.contains(&layouts) {
+            if !known.iter().any(|others| others.iter().zip(&layouts).all(|(a, b)| are_same(a, b))) {
                 known.push(layouts);
                 styles.push(Self::Ordered(order));
             }

@@ -13,7 +13,7 @@ use comte_graph::shape::coordinates;
 pub(crate) use self::lent::Lent;
 use self::noise::Draws;
 pub(crate) use self::noise::{Noise, Source};
-use crate::batch::{Batch, sample, total};
+use crate::batch::{Batch, sample, take_all, total};
 use crate::matrix_vector;
 use crate::scaling::OVERFLOW;
 use crate::stage::{Id, Kind, Lowered, LoweredId, Polynomial, Scheduled, SplitRoute, StepId, Tensor};
@@ -96,7 +96,7 @@ impl<'a, I: Id, R> Simulation<'a, I, R> {
             run.values[index] = value;
             expiring.iter().for_each(|&expired| run.values[expired] = Vec::new());
         }
-        let results = self.results.iter().map(|result| run.values[result.index()].clone()).collect();
+        let results = take_all(run.values, &self.results.iter().map(|result| result.index()).collect::<Vec<_>>());
         Outcome { results, failures: run.failures }
     }
 }
@@ -112,17 +112,28 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn step<I: Id, R>(&mut self, kind: &Kind<I, R>, tensor: &Tensor, expiring: &[usize]) -> Batch {
+        let is_read_once =
+            |step: &usize| kind.operands().iter().filter(|operand| operand.index() == *step).count() == 1;
+        let expiring = &expiring.iter().copied().filter(is_read_once).collect::<Vec<_>>();
         match kind {
             Kind::Input(_) => unreachable!("inputs are given"),
             Kind::Linear { terms, offset } => {
-                let mut sum =
-                    total(terms.iter().map(|term| term.map.apply(&self.values[term.source.index()], self.lanes)));
-                offset.add_to(&mut sum, self.lanes);
+                let lanes = self.lanes;
+                let mut sum = total(terms.iter().map(|term| match term.map.as_diagonal() {
+                    Some(scale) => {
+                        let mut image = self.take(term.source.index(), expiring);
+                        scale.multiply(&mut image, lanes);
+                        image
+                    }
+                    None => term.map.apply(&self.values[term.source.index()], lanes),
+                }));
+                offset.add_to(&mut sum, lanes);
                 sum
             }
-            Kind::Multiply { factor, operands } => {
-                let [a, b] = operands.map(|operand| &self.values[operand.index()]);
-                a.iter().zip(b).map(|(a, b)| *factor as f64 * a * b).collect()
+            Kind::Multiply { factor, operands: [a, b] } => {
+                let mut product = self.take(a.index(), expiring);
+                product.iter_mut().zip(&self.values[b.index()]).for_each(|(a, b)| *a *= *factor as f64 * b);
+                product
             }
             Kind::MatrixVector([matrix, vector]) => {
                 matrix_vector::product(&self.values[matrix.index()], &self.values[vector.index()], self.lanes)

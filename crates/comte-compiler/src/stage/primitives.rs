@@ -1,10 +1,10 @@
 //! A graph of what CKKS can do to a tensor: affine maps, products, and approximations of functions and comparisons.
 
 use comte_graph::liveness::Liveness;
-use comte_graph::{Function, Interval, Label};
+use comte_graph::{Convolution, Function, Interval, Label};
 
 use super::Links;
-use crate::batch::{Batch, total};
+use crate::batch::{Batch, take_all, total};
 use crate::contraction::Contraction;
 use crate::grid::{Grids, snap};
 use crate::map::Map;
@@ -196,10 +196,11 @@ impl Primitives {
         self.divisors().next().is_some()
     }
 
-    /// Whether it multiplies anything by a plain matrix or kernel.
+    /// Whether it multiplies anything by a plain matrix or kernel, other than one that only adds, as a running total's does.
     pub fn has_weights(&self) -> bool {
+        let weighs = |layer: &Convolution| layer.weights.iter().any(|&weight| weight != 0.0 && weight != 1.0);
         self.live().into_iter().any(|node| match &self[node].primitive {
-            Primitive::Affine { terms, .. } => terms.iter().any(|(_, map)| map.as_convolution().is_some()),
+            Primitive::Affine { terms, .. } => terms.iter().any(|(_, map)| map.as_convolution().is_some_and(weighs)),
             _ => false,
         })
     }
@@ -224,8 +225,15 @@ impl Primitives {
     /// For each node, whether a later one of some kind depends on it.
     pub fn upstream_of(&self, is_of_kind: impl Fn(&Node) -> bool) -> Vec<bool> {
         let mut marked = vec![false; self.nodes.len()];
+        let operands = self.nodes.iter().filter(|node| is_of_kind(node)).flat_map(Node::operands);
+        operands.for_each(|operand| marked[operand.0] = true);
+        self.with_sources(marked)
+    }
+
+    /// Also marks all that the marked nodes depend on.
+    pub fn with_sources(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            if marked[index] || is_of_kind(node) {
+            if marked[index] {
                 node.operands().iter().for_each(|operand| marked[operand.0] = true);
             }
         }
@@ -321,6 +329,6 @@ impl Primitives {
             observe(NodeId(index), &values[index]);
             expiring.iter().for_each(|&expired| values[expired] = Vec::new());
         }
-        self.outputs.iter().map(|output| values[output.0].clone()).collect()
+        take_all(values, &self.outputs.iter().map(|output| output.0).collect::<Vec<_>>())
     }
 }
