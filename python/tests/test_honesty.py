@@ -179,6 +179,23 @@ def test_random_programs_with_bounds_are_never_silently_wrong():
         assert counts[runs, "right"] > 30 * counts[runs, "warned"]
 
 
+def test_noise_does_not_take_a_sign_off_the_real_axis_at_the_end_of_its_interval():
+    def body(x):
+        kept = np.where(x >= 33333, x, -1e5)
+        return np.abs(np.minimum(kept, kept[::-1]) - 33333)
+
+    program = compiled(body, 100, (0, 1e5))
+    for seed in range(10):
+        assert_right(program, body, np.random.default_rng(seed).choice([0, 1e5], 100), 500)
+
+
+@pytest.mark.parametrize("body", [lambda x: np.maximum(x, 0), lambda x: np.clip(x, 0, 5), lambda x: np.maximum(x, 5)])
+def test_a_corner_that_no_input_can_pass_costs_nothing(body):
+    program = compiled(body, 3, (0, 5))
+    assert program.report.depth <= 2
+    assert_right(program, body, [0, 2.5, 5], 1e-2)
+
+
 def test_calibrated_random_programs_accept_typical_inputs_and_are_hardly_ever_silently_wrong():
     counts = tally(range(40), is_calibrated=True)
     assert counts["typical, encrypted", "right"] > 300 and counts["typical, encrypted", "raised"] <= 1

@@ -35,6 +35,8 @@ pub(super) struct Task<'a> {
     /// For each element: the interval to cover, and the range of the result.
     pub domains: &'a Striped<Interval>,
     pub ranges: &'a Striped<Interval>,
+    /// What the argument stays within for every accepted input, if that is known.
+    pub proven: Option<Interval>,
     pub distribution: Option<&'a Distribution>,
     /// An absolute error that does no harm.
     pub tolerance: Option<f64>,
@@ -62,6 +64,8 @@ pub(super) struct Polynomials<'a> {
     classes: Vec<Class>,
     /// The function on its domain, if it has corners there.
     corners: Option<PiecewiseLinear>,
+    /// The function, if no argument can pass a corner.
+    line: Option<PiecewiseLinear>,
     fitting: Option<Fitting<'a>>,
     /// Whether the only candidate is the Cheddar paper's.
     follows_the_paper: bool,
@@ -77,7 +81,10 @@ impl<'a> Polynomials<'a> {
         let fitting =
             corners.as_ref().zip(task.distribution).map(|(line, samples)| Fitting::new(task.function, line, samples));
         let follows_the_paper = relu == Relu::Composite && task.tolerance.is_none() && corners.is_some();
-        Self { task, places, classes, corners, fitting, follows_the_paper }
+        let line =
+            task.function.piecewise_linear().zip(task.proven).map(|(function, range)| function.restricted(range));
+        let line = line.filter(|line| line.corners.is_empty() && task.tolerance.is_none());
+        Self { task, places, classes, corners, line, fitting, follows_the_paper }
     }
 
     fn series(&self, degree: usize, fit: impl Fn(Interval) -> Fit) -> Rung {
@@ -111,6 +118,11 @@ impl<'a> Polynomials<'a> {
 
 impl Candidates for Polynomials<'_> {
     fn candidate(&self, index: usize, depth: usize) -> Option<Rung> {
+        if let Some(PiecewiseLinear { slope, offset, .. }) = self.line {
+            let series = |domain: Interval| vec![offset + slope * domain.centre(), slope * domain.radius()];
+            return (index == 0)
+                .then(|| self.series(1, |interval| Fit { series: series(interval), interval, error: 0.0 }));
+        }
         if let Some(corners) = self.corners.as_ref().filter(|_| self.follows_the_paper) {
             static PAPER: OnceLock<Arc<Composite>> = OnceLock::new();
             let sign = PAPER.get_or_init(|| Composite::abs(&PAPER_DEGREES).into());

@@ -80,6 +80,7 @@ impl<'a> Approximator<'a> {
                         function,
                         domains: ranges.domains(node),
                         ranges: ranges.classes(node),
+                        proven: ranges.is_proven(*input).then(|| ranges.of(*input)),
                         distribution: calibration.and_then(|calibration| calibration.distributions[input.0].as_ref()),
                         tolerance: *tolerance,
                     };

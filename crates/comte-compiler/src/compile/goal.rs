@@ -71,15 +71,17 @@ impl Goal {
     /// There is at least one.
     pub fn all(study: &Study, profiles: &[Profile], allowance: &Allowance) -> Vec<Self> {
         let [tight, loose] = argument_targets(study);
+        // The noise of a transformer's last step is nothing beside that of the others.
+        let usual_gain = if study.is_transformer() { Gain::None } else { Gain::Usual };
         let goal = |outputs: &[f64], arguments: &[f64]| Self {
             targets: [outputs, arguments].concat(),
             lenience: 1.0,
-            gain: Gain::Usual,
+            gain: usual_gain,
             price: Price::Any,
         };
         if let Some(target) = study.options.target_error {
             let targets: Vec<f64> = allowance.errors.iter().map(|allowed| target - allowed).collect();
-            let gain = if study.is_network() { Gain::Usual } else { Gain::Full };
+            let gain = if study.is_network() { usual_gain } else { Gain::Full };
             let mut goals = vec![
                 goal(&targets, &tight),
                 Self { gain, ..goal(&targets, &tight) },

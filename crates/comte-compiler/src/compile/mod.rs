@@ -34,6 +34,7 @@ use self::polynomials::Approximated;
 use self::study::Study;
 use self::target::Profile;
 use self::trial::Trial;
+use crate::lower::Gain;
 use crate::options::Options;
 use crate::pack::Memory;
 use crate::program::Program;
@@ -95,7 +96,7 @@ fn meet(trial: &Trial, assembly: &Assembly) -> Result<Met> {
             precision::decide(trial, approximated, Chooser::new(lowered, study.options, memory))
         };
         let (decided, errors) = decide(&approximated)?;
-        if study.calibration.is_none() || study.is_transformer() || !decided.may_wrap() {
+        if study.calibration.is_none() || trial.goal.gain == Gain::None || !decided.may_wrap() {
             return Ok(Met { program: assembly.program(&approximated, decided, &errors)?, errors });
         }
         let smaller = approximated.without_gain(study);

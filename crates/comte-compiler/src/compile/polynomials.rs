@@ -64,8 +64,6 @@ impl Approximated {
 }
 
 fn lowered(study: &Study, forms: &HashMap<NodeId, Form>, gain: Gain) -> Lowering {
-    // The noise of a transformer's last step is nothing beside that of the others.
-    let gain = if study.is_transformer() { Gain::None } else { gain };
     lower(&study.primitives, &study.ranges, forms, gain, !study.options.omits_alarms)
 }
 

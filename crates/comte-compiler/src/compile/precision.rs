@@ -135,14 +135,15 @@ impl Decided {
     }
 
     /// How near the imaginary part of some noise comes to making a polynomial diverge, as a share of what is safe.
-    fn instability(&self, noise: &Noise, approximated: &Approximated) -> f64 {
-        noise.instability(&self.scheduled).max(approximated.strictness.share(noise, &self.origins))
+    fn instability(&self, noise: &Noise, study: &Study, approximated: &Approximated) -> f64 {
+        // A network's arguments stay within half of their intervals on the samples.
+        noise.instability(&self.scheduled, !study.is_network()).max(approximated.strictness.share(noise, &self.origins))
     }
 
     fn measure(&self, trial: &Trial, approximated: &Approximated, stop_above: f64) -> Errors {
         let noise = self.noise(&Source::ALL);
-        if self.instability(&noise, approximated) > 1.0 {
-            return Err(Error::Range("noise could make a steep polynomial diverge".into()));
+        if self.instability(&noise, trial.study, approximated) > 1.0 {
+            return Err(Error::Range("noise could make a polynomial diverge".into()));
         }
         trial.measure(&approximated.subject, Some(self.noisy(&noise)), stop_above)
     }
@@ -172,8 +173,9 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         };
         let parts = Source::ALL.par_iter().map(|&source| {
             let noise = decided.noise(&[source]);
-            let instability =
-                Some(decided.instability(&noise, approximated)).filter(|&share| share > NOTABLE).unwrap_or(0.0);
+            let instability = Some(decided.instability(&noise, trial.study, approximated))
+                .filter(|&share| share > NOTABLE)
+                .unwrap_or(0.0);
             trial.disturbance(lowering, &baseline, decided.noisy(&noise)).max(instability * budget)
         });
         let mut parts: [f64; 3] = parts.collect::<Vec<_>>().try_into().expect("there are three sources");

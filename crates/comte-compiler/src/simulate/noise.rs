@@ -24,8 +24,11 @@ const UNEVEN: f64 = 64.0;
 /// How many times the variance of a route's rounding grows if it is paired.
 const PAIRED_SPREAD: f64 = 8.0;
 
-/// A sign diverges once its slope times an imaginary part is about 2.5. Noise of this deviation gets there in one slot of 10^9.
-const SAFE_IMAGINARY: f64 = 1.0 / 6.0;
+/// A polynomial diverges once its degree times an imaginary part is about 10. Noise of this deviation gets there in one slot of 10^9.
+const SAFE_IMAGINARY: f64 = 2.0 / 3.0;
+
+/// How many times as fast as at zero a sign's stages oscillate near the end of their interval, which has a slack of 1/64.
+const STEEPNESS_AT_ENDS: f64 = 4.0;
 
 /// A cause of error beyond the approximations.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,18 +85,16 @@ impl Noise {
         }
     }
 
-    /// How near the noise comes to making a composite sign diverge, as a share of what is safe.
+    /// How near the imaginary part of the noise comes to making a polynomial diverge, as a share of what is safe.
     ///
-    /// Simulation has no imaginary parts. At zero, where ties and empty slots lie, the stages magnify imaginary noise as they
-    /// do real noise. But they flatten out only along the real axis, and along the other they grow without bound.
-    pub fn instability(&self, scheduled: &Scheduled) -> f64 {
-        let is_steep = |step: &Step| matches!(&step.kind, Kind::Polynomial { polynomial, .. } if polynomial.is_steep());
-        if !scheduled.steps.iter().any(is_steep) {
-            return 0.0;
-        }
-        // For each step, the deviation of an ordinary slot's imaginary part, and that of a slot at zero.
+    /// Simulation has no imaginary parts. A polynomial is bounded only along the real axis: off it, it grows the faster the
+    /// higher its degree, and the nearer to the end of its interval. Each stage of a composite sign also magnifies the
+    /// imaginary part for the next. `reaches_ends` says whether arguments may come as near to those ends as their slack allows.
+    pub fn instability(&self, scheduled: &Scheduled, reaches_ends: bool) -> f64 {
+        let steepness = if reaches_ends { STEEPNESS_AT_ENDS } else { 1.0 };
+        // For each step, the deviation of an ordinary slot's imaginary part, and what that of the worst slot amounts to.
         let mut ordinary: Vec<f64> = Vec::new();
-        let mut at_zero: Vec<f64> = Vec::new();
+        let mut worst: Vec<f64> = Vec::new();
         let mut largest: f64 = 0.0;
         for (step, noise) in scheduled.steps.iter().zip(&self.steps) {
             let inherited = match &step.kind {
@@ -105,13 +106,14 @@ impl Noise {
                 Kind::Bootstrap { .. } => 0.0,
                 kind => kind.operands().iter().map(|operand| ordinary[operand.0]).fold(0.0, f64::max),
             };
-            let magnified = match &step.kind {
-                Kind::Polynomial { input, polynomial } => polynomial.slope_at_zero() * at_zero[input.0],
-                _ => 0.0,
-            };
-            largest = largest.max(magnified);
-            ordinary.push(inherited.hypot(noise.absolute));
-            at_zero.push(inherited.max(magnified).hypot(noise.absolute));
+            let own = inherited.hypot(noise.absolute);
+            let mut magnified = 0.0;
+            if let Kind::Polynomial { input, polynomial } = &step.kind {
+                largest = largest.max(polynomial.degree() as f64 * worst[input.0]);
+                magnified = polynomial.slope_at_zero() * worst[input.0];
+            }
+            ordinary.push(own);
+            worst.push(magnified.max(steepness * own));
         }
         largest / SAFE_IMAGINARY
     }
@@ -148,10 +150,10 @@ struct Model<'a> {
 impl Model<'_> {
     fn steps(&self) -> Vec<StepNoise> {
         let mut noises: Vec<StepNoise> = self.scheduled.steps.iter().map(|step| self.step(step)).collect();
-        // A vector is rotated twice before it meets a matrix, whose rows then magnify that noise by their real size.
+        // A vector is rotated three times before it meets a matrix, and its imaginary part counts too. The rows magnify that noise by their real size.
         for step in &self.scheduled.steps {
             if let Kind::MatrixVector([_, vector]) = step.kind {
-                noises[vector.0].absolute = noises[vector.0].absolute.hypot(SQRT_2 * self.rotation);
+                noises[vector.0].absolute = (SQRT_2 * noises[vector.0].absolute).hypot(3f64.sqrt() * self.rotation);
             }
         }
         for (index, step) in self.scheduled.steps.iter().enumerate() {
@@ -222,9 +224,9 @@ impl Model<'_> {
             Kind::Linear { terms, .. } => return self.linear(terms, layout),
             Kind::Multiply { factor, .. } => self.rescale * (2.0 + *factor as f64).sqrt(),
             Kind::MatrixVector([_, vector]) => {
-                // Each term has the noise of the matrix's encryption.
+                // Each term has the noise of the matrix's encryption, and the sum with the conjugate doubles all of it.
                 let terms = self.scheduled.layout(*vector).size() as f64;
-                self.rescale * (1.0 + terms * TYPICAL_SLOT.powi(2)).sqrt()
+                (2.0 * self.rescale * (1.0 + terms * TYPICAL_SLOT.powi(2)).sqrt()).hypot(self.rotation)
             }
             Kind::MatrixProduct { contraction, factor, operands } => {
                 self.matrix_product(step, *contraction, *factor, operands[0])
