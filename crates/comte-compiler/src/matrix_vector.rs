@@ -1,8 +1,8 @@
 //! A tall encrypted matrix times an encrypted vector, on plain numbers.
 //!
 //! As a product and a sum it would hold every term, and switch keys for every ciphertext of the matrix. As one operation
-//! on the matrix's [diagonals](crate::layout::Diagonals) it takes a rotation for each column and a key switch for each
-//! ciphertext of the result.
+//! on the matrix's [diagonals](crate::layout::Diagonals) it takes a rotation for every second column and two key switches for
+//! each ciphertext of the result.
 
 use comte_graph::Interval;
 use rayon::prelude::*;

@@ -37,8 +37,8 @@ pub(crate) fn work<'a, I: Id, R: Borrow<Route>>(
             return Route::work(&routes, layout, slots);
         }
         Kind::MatrixVector([_, vector]) => {
-            let rotations = layout_of(*vector).capacity() as f64;
-            return rotations + (1.0 + SUMMED_PRODUCT_WORK * rotations) * layout.ciphertexts as f64;
+            let rotations = layout_of(*vector).capacity() as f64 / 2.0;
+            return rotations + (2.0 + SUMMED_PRODUCT_WORK * rotations) * layout.ciphertexts as f64;
         }
         Kind::MatrixProduct { contraction, operands, .. } => {
             return matrix_product_work(*contraction, Skewed::of(*contraction, layout_of(operands[0]), layout));

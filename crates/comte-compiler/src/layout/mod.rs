@@ -13,8 +13,10 @@ mod rows;
 mod skewed;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
+use comte_ckks::Complex;
 use comte_graph::{Extent, PAD};
 
 pub(crate) use self::anchored::anchored;
@@ -33,7 +35,7 @@ pub(crate) struct Layout {
     pub placement: Placement,
 }
 
-/// No two elements share a position.
+/// No two elements share a position, except as the two parts of a slot in [`Diagonals`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Placement {
     /// The axes cover the tensor, slowest first. An element's position is the sum over their tiles.
@@ -88,6 +90,19 @@ pub(crate) struct Digit {
     pub step: Step,
 }
 
+impl Digit {
+    /// The values that it takes in a ciphertext, and the slots from one to the next.
+    fn within(self, ciphertext: usize) -> (Range<usize>, usize) {
+        match self.step {
+            Step::Slots(slots) => (0..self.place.length, slots),
+            Step::Ciphertexts(stride) => {
+                let value = ciphertext / stride % self.place.length;
+                (value..value + 1, 0)
+            }
+        }
+    }
+}
+
 impl TiledAxis {
     /// Each tile, with its place in an index along the axis.
     fn digits(&self) -> impl Iterator<Item = Digit> {
@@ -105,20 +120,27 @@ impl TiledAxis {
     /// The indices that can lie in a ciphertext, each with its slot.
     fn within(&self, ciphertext: usize) -> Vec<(usize, usize)> {
         let mut found = vec![(0, 0)];
-        for Digit { place, step } in self.digits() {
-            let (values, slots) = match step {
-                Step::Slots(slots) => (0..place.length, slots),
-                Step::Ciphertexts(stride) => {
-                    let value = ciphertext / stride % place.length;
-                    (value..value + 1, 0)
-                }
-            };
+        for digit @ Digit { place, .. } in self.digits() {
+            let (values, slots) = digit.within(ciphertext);
             let lower = &found;
             let all = values
                 .flat_map(|v| lower.iter().map(move |(index, slot)| (index + v * place.stride, slot + v * slots)));
             found = all.filter(|&(index, _)| index < self.length).collect();
         }
         found
+    }
+
+    /// How many those are.
+    fn count_within(&self, ciphertext: usize) -> usize {
+        // Over the digits so far: all their values, and those that are at most the last index's.
+        let (mut all, mut up_to_last) = (1, 1);
+        for digit in self.digits() {
+            let (values, last) = (digit.within(ciphertext).0, digit.place.index(self.length - 1));
+            let smaller = values.start..values.end.min(last);
+            up_to_last = smaller.len() * all + if values.contains(&last) { up_to_last } else { 0 };
+            all *= values.len();
+        }
+        up_to_last
     }
 }
 
@@ -169,6 +191,20 @@ impl Layout {
         positions.into()
     }
 
+    /// Adds a tensor to one period of each of its ciphertexts.
+    pub fn place(&self, values: &[f64], slots: &mut [Complex]) {
+        let positions = self.positions();
+        let placed = values.iter().zip(&*positions);
+        match self.placement {
+            Placement::Diagonals(diagonals) => {
+                placed
+                    .zip(diagonals.factors())
+                    .for_each(|((&value, &at), factor)| slots[at as usize] += factor * value);
+            }
+            _ => placed.for_each(|(&value, &at)| slots[at as usize].re += value),
+        }
+    }
+
     /// For each ciphertext, the element in each slot of its period, or [`PAD`].
     pub fn occupants(&self) -> Vec<Arc<[u32]>> {
         let mut elements = vec![PAD; self.capacity()];
@@ -179,7 +215,7 @@ impl Layout {
     /// The elements in one ciphertext.
     pub fn filled(&self, ciphertext: usize) -> usize {
         match &self.placement {
-            Placement::Tiled(axes) => axes.iter().map(|axis| axis.within(ciphertext).len()).product(),
+            Placement::Tiled(axes) => axes.iter().map(|axis| axis.count_within(ciphertext)).product(),
             _ => self.positions().iter().filter(|&&at| at as usize / self.period == ciphertext).count(),
         }
     }

@@ -92,7 +92,7 @@ impl Encoding {
         let Self { layout, scaling, level, .. } = self;
         scaling.to_slots(&mut values, 1);
         let mut slots = Wiped(vec![Complex::ZERO; layout.capacity()]);
-        values.iter().zip(&*layout.positions()).for_each(|(&value, &at)| slots.0[at as usize].re = value);
+        layout.place(&values, &mut slots.0);
         slots.0.chunks(layout.period).map(|slots| (Wiped(slots.to_vec()), *level)).collect()
     }
 }

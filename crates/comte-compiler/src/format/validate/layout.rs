@@ -17,7 +17,9 @@ pub(super) fn check_layout(layout: &Layout, slots: usize) -> Result<()> {
         }
         Placement::Diagonals(diagonals) => {
             tensor_size([diagonals.rows, diagonals.columns])?;
-            let fits = diagonals.rows >= diagonals.columns && diagonals.layouts(period)[0] == *layout;
+            let fits = diagonals.rows >= diagonals.columns
+                && diagonals.columns.min(period) > 1
+                && diagonals.layouts(period)[0] == *layout;
             require(fits, "a matrix's diagonals do not fill its layout")
         }
         Placement::Skewed(skewed) => {
