@@ -11,12 +11,14 @@ use crate::input::{self, InputArgs};
 use crate::model::{Loaded, ModelArgs};
 use crate::output::{OutputArgs, main_output};
 use crate::session::{Agreement, Session};
-use crate::show;
+use crate::{batches, show};
 
 /// Samples that are evaluated exactly between two moves of the progress bar.
 const CHUNK: usize = 64;
 /// Moves of the progress bar within one encrypted sample.
 const STEPS: usize = 100;
+/// So many samples are worth a word on batches.
+const MANY_SAMPLES: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +42,9 @@ pub fn run(args: &Args) -> Result<()> {
     let loaded = args.model.load(&args.reading)?;
     let samples = input::read(&args.input, &loaded.model.inputs(), &loaded.columns, &args.reading)?.samples;
     let device = (!args.simulate).then(|| args.device.open()).transpose()?;
+    if device.is_some() && loaded.batch.is_none() && samples.len() >= MANY_SAMPLES {
+        show::note("each sample runs alone; with --batch N, several share ciphertexts, which is often far quicker");
+    }
     let results = evaluate(&loaded, &samples, device.as_ref())?;
     args.output.deliver(&loaded.model.outputs(), &results)
 }
@@ -47,9 +52,16 @@ pub fn run(args: &Args) -> Result<()> {
 /// The model's outputs for each sample: encrypted on the device if there is one, and otherwise simulated.
 pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>) -> Result<Vec<Vec<Array>>> {
     let program = loaded.compile(device)?;
-    let results = match device {
-        Some(device) => encrypted(&program, samples, device)?,
-        None => simulated(&program, samples)?,
+    let run = |inputs: &[Vec<Array>], unit: &str| match device {
+        Some(device) => encrypted(&program, inputs, unit, device),
+        None => simulated(&program, inputs, unit),
+    };
+    let results = match loaded.batch {
+        Some(count) => {
+            let results = run(&batches::joined(samples, count)?, "batch")?;
+            batches::split(&results, &loaded.model.outputs(), count, samples.len())?
+        }
+        None => run(samples, "sample")?,
     };
     let (main, mut agreement) = (main_output(&loaded.model.outputs()), Agreement::default());
     let bar = show::progress("checking", Some(samples.len()));
@@ -63,15 +75,16 @@ pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>
     Ok(results)
 }
 
-fn simulated(program: &Program, samples: &[Vec<Array>]) -> Result<Vec<Vec<Array>>> {
+/// `unit` is what messages call each of the program's inputs.
+fn simulated(program: &Program, samples: &[Vec<Array>], unit: &str) -> Result<Vec<Vec<Array>>> {
     let bar = show::progress("simulating", Some(samples.len()));
     let results = program.simulate_watched(samples, &|done| bar.set_position(done as u64)).into_iter().enumerate();
-    results.map(|(index, result)| result.with_context(|| format!("sample {index}"))).collect()
+    results.map(|(index, result)| result.with_context(|| format!("{unit} {index}"))).collect()
 }
 
-fn encrypted(program: &Program, samples: &[Vec<Array>], device: &Device) -> Result<Vec<Vec<Array>>> {
+fn encrypted(program: &Program, samples: &[Vec<Array>], unit: &str, device: &Device) -> Result<Vec<Vec<Array>>> {
     // Under encryption a value that leaves its range can only be guessed at. Here it is named, before keys are made.
-    simulated(program, samples)?;
+    simulated(program, samples, unit)?;
     let Session { client, server } = Session::start(program, device)?;
     let (bar, mut evaluating) = (show::progress("evaluating", Some(samples.len() * STEPS)), Duration::ZERO);
     let mut run = |index: usize, sample: &[Array]| {
@@ -85,7 +98,7 @@ fn encrypted(program: &Program, samples: &[Vec<Array>], device: &Device) -> Resu
         anyhow::Ok(client.decrypt(&output)?)
     };
     let numbered = samples.iter().enumerate();
-    let results = numbered.map(|(index, sample)| run(index, sample).with_context(|| format!("sample {index}")));
+    let results = numbered.map(|(index, sample)| run(index, sample).with_context(|| format!("{unit} {index}")));
     let results = results.collect::<Result<Vec<_>>>()?;
     drop(bar);
     let (each, peak) =

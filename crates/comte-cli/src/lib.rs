@@ -1,6 +1,7 @@
 //! The `comte` command, as a library so that the Python package can offer it too. Only the command is public.
 #![forbid(unsafe_code)]
 
+mod batches;
 mod bench;
 mod demo;
 mod device;

@@ -1,5 +1,6 @@
 //! The options that load a model and say how to compile it.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use comte::{Array, Device, Domain, Model, Normalisation, OnnxOptions, Options, Port, Program};
 
 use crate::input::{self, InputArgs};
-use crate::show;
+use crate::{batches, show};
 
 #[derive(clap::Args)]
 pub struct ModelArgs {
@@ -38,6 +39,9 @@ pub struct ModelArgs {
     /// The shape of an input that the model leaves open, such as 1,3,32,32. Give it once for each input, or once for inputs whose open lengths have the same names
     #[arg(long, value_name = "SHAPE", value_parser = shape)]
     input_shape: Vec<Shape>,
+    /// Compile for N samples at once, which then share ciphertexts and all the work on them
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroUsize>,
     /// Use a ring of degree 2^N whatever its security. For tests only
     #[arg(long, value_name = "N")]
     insecure_ring: Option<u32>,
@@ -118,6 +122,8 @@ pub struct Loaded {
     /// The names of the calibration table's columns.
     pub columns: Vec<String>,
     pub max_memory: Option<u64>,
+    /// The samples that the program takes at once. `model` is for one, and the samples of `options` are joined.
+    pub batch: Option<NonZeroUsize>,
 }
 
 impl ModelArgs {
@@ -135,6 +141,11 @@ impl ModelArgs {
             &self.model,
             &onnx.max_elements(reading.max_elements).client_steps(self.client_steps),
         )?;
+
+        ensure!(
+            self.batch.is_none() || !model.inputs().iter().any(Port::is_text),
+            "--batch cannot join samples that hold text; leave it out, or use batch= from Python"
+        );
 
         let mut options = Options::new().clip(self.clip).alarms(!self.no_alarms);
         options = self.with_domains(options, &model.inputs())?;
@@ -159,9 +170,10 @@ impl ModelArgs {
                 let steps = whole_columns(calibration.samples.iter().map(|sample| &sample[index]), port.shape());
                 options = options.domain(port.name(), &Domain::new().likely_step(steps));
             }
-            (options, columns) = (options.samples(calibration.samples), calibration.columns);
+            let joined = self.batch.map(|count| batches::joined(&calibration.samples, count)).transpose()?;
+            (options, columns) = (options.samples(joined.unwrap_or(calibration.samples)), calibration.columns);
         }
-        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory })
+        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory, batch: self.batch })
     }
 
     /// The columns of several inputs follow one another, as they do in a table.
@@ -207,7 +219,7 @@ fn whole_columns<'a>(samples: impl Iterator<Item = &'a Array>, shape: &[usize]) 
 impl Loaded {
     /// A model that takes its inputs as they are.
     pub fn plain(model: Model, options: Options) -> Self {
-        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None }
+        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None, batch: None }
     }
 
     pub fn new(model: Model, options: Options, normalisation: Normalisation) -> Self {
@@ -219,8 +231,9 @@ impl Loaded {
         let memory = self.max_memory.or_else(|| device?.free_bytes());
         let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
         let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
+        let batched = self.batch.map(|count| self.model.batched(count.get())).transpose()?;
         let (start, spinner) = (Instant::now(), show::progress("compiling", None));
-        let (program, warnings) = comte::with_warnings(|| self.model.compile(&options));
+        let (program, warnings) = comte::with_warnings(|| batched.as_ref().unwrap_or(&self.model).compile(&options));
         drop(spinner);
         let program = program?;
         show::note(format!("compiled in {}\n{program}", show::seconds(start.elapsed().as_secs_f64())));

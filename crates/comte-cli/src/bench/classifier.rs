@@ -1,5 +1,6 @@
 //! One image at a time through a ResNet, calibrated on other images.
 
+use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -9,10 +10,10 @@ use super::{Bench, Record};
 use crate::input::{self, InputArgs};
 use crate::model::Loaded;
 use crate::session::{Agreement, Session};
-use crate::show;
+use crate::{batches, show};
 
-/// The images that go through one plan for the figure of throughput.
-const SIDE_BY_SIDE: usize = 4;
+/// The images that share ciphertexts for the figure of throughput. Twelve fill an even number of them in every layer.
+const BATCH: NonZeroUsize = NonZeroUsize::new(12).unwrap();
 
 /// A model with its images, by their paths in the folder of data.
 #[derive(Clone, Copy)]
@@ -90,7 +91,7 @@ struct Simulated {
 
 impl Classifier {
     /// The model, and up to `limit` test images.
-    fn load(&self, bench: &Bench, limited: bool) -> Result<(Loaded, Vec<Vec<Array>>)> {
+    fn load(&self, bench: &Bench, limited: bool, batch: Option<NonZeroUsize>) -> Result<(Loaded, Vec<Vec<Array>>)> {
         let data = bench.data()?;
         let model = Model::from_onnx(data.join(self.model))?;
         let read = |file: &str, limit| {
@@ -98,9 +99,11 @@ impl Classifier {
         };
         let images = read(self.images.test, limited.then_some(bench.args.limit))?.samples;
         let normalisation = Normalisation::new(255.0, &self.images.mean, &self.images.deviation)?;
-        let options = Options::new().samples(read(self.images.calibration, None)?.samples).ring(16).relu(self.relu);
+        let samples = read(self.images.calibration, None)?.samples;
+        let joined = batch.map(|count| batches::joined(&samples, count)).transpose()?;
+        let options = Options::new().samples(joined.unwrap_or(samples)).ring(16).relu(self.relu);
         let options = self.images.target_error.into_iter().fold(options, Options::target_error);
-        Ok((Loaded::new(model, options, normalisation), images))
+        Ok((Loaded { batch, ..Loaded::new(model, options, normalisation) }, images))
     }
 
     fn simulate(
@@ -134,7 +137,7 @@ impl Classifier {
 
     pub fn run(&self, bench: &Bench) -> Result<()> {
         let rule = &self.images.rule;
-        let (loaded, images) = self.load(bench, rule.most_refused.is_none())?;
+        let (loaded, images) = self.load(bench, rule.most_refused.is_none(), None)?;
         let start = Instant::now();
         let program = loaded.compile(Some(&bench.device))?;
         let Session { client, server } = Session::start(&program, &bench.device)?;
@@ -176,7 +179,7 @@ impl Classifier {
     /// The time to derive the program's keys from a file of master keys, and that to load a file of evaluation keys. The
     /// derived keys must then meet the rule.
     pub fn run_with_master_keys(&self, bench: &Bench) -> Result<()> {
-        let (loaded, images) = self.load(bench, true)?;
+        let (loaded, images) = self.load(bench, true, None)?;
         let start = Instant::now();
         let program = loaded.compile(Some(&bench.device))?;
         let prepared = PreparedProgram::new(&program, &bench.device)?;
@@ -203,25 +206,30 @@ impl Classifier {
         bench.report(record.with("worst_error", agreement.worst_error))
     }
 
-    /// The time for each image when several run at once, their transfers included.
-    pub fn run_side_by_side(&self, bench: &Bench) -> Result<()> {
-        let (loaded, images) = self.load(bench, true)?;
+    /// The time for each image when a batch of them shares ciphertexts, its transfers included.
+    pub fn run_in_batches(&self, bench: &Bench) -> Result<()> {
+        let (loaded, images) = self.load(bench, true, Some(BATCH))?;
         let start = Instant::now();
         let program = loaded.compile(Some(&bench.device))?;
         let Session { client, server } = Session::start(&program, &bench.device)?;
-        let images: Vec<_> = images.iter().cycle().take(SIDE_BY_SIDE).collect();
-        let inputs = images.iter().map(|image| client.encrypt(image)).collect::<comte::Result<Vec<_>>>()?;
-        server.run_many(&inputs)?;
+        let joined = batches::joined(&images, BATCH)?;
+        let inputs = joined.iter().map(|batch| client.encrypt(batch)).collect::<comte::Result<Vec<_>>>()?;
+        server.run(&inputs[0])?;
         let setup_seconds = start.elapsed().as_secs_f64();
 
-        let (timing, outputs) = bench.time(|| Ok(server.run_many(&inputs)?))?;
-        let mut agreement = Agreement::default();
-        for (image, output) in images.into_iter().zip(&outputs) {
-            agreement.add(&client.decrypt(output)?[0], &loaded.exact(image)?[0]);
+        let mut times = Vec::new();
+        let mut results = Vec::new();
+        for input in inputs.iter().cycle().take(inputs.len().max(bench.runs())) {
+            results.push(client.decrypt(&bench.timed(&mut times, || Ok(server.run(input)?))?)?);
         }
+        let found = batches::split(&results, &loaded.model.outputs(), BATCH, images.len())?;
+        let mut agreement = Agreement::default();
+        found.iter().zip(loaded.exact_many(&images)?).for_each(|(found, exact)| agreement.add(&found[0], &exact[0]));
+        let timing = bench.timing(times, || Ok(server.run(&inputs[0]).map(drop)?))?;
         let name = format!("{}/throughput", self.name);
-        let record = Record::of_program(&name, timing.per(SIDE_BY_SIDE), setup_seconds, &program);
-        let record = record.with("images", SIDE_BY_SIDE).with("agreement", self.images.rule.check(&agreement)?);
+        let record =
+            Record::of_program(&name, timing.per(BATCH.get()), setup_seconds, &program).with("batch", BATCH.get());
+        let record = record.with("images", images.len()).with("agreement", self.images.rule.check(&agreement)?);
         bench.report(record.with("worst_error", agreement.worst_error))
     }
 }

@@ -63,7 +63,7 @@ const WORKLOADS: &[Workload] = &[
         name: "resnet20/throughput",
         parts: &[],
         when: When::Named,
-        run: |bench| RESNET_20.run_side_by_side(bench),
+        run: |bench| RESNET_20.run_in_batches(bench),
     },
     Workload {
         name: "resnet20/keys",

@@ -24,7 +24,7 @@ pub(crate) struct Canvas {
     row_slots: usize,
     /// The ciphertexts that its rows are dealt to.
     hands: usize,
-    /// The slots for one image with its padding: a power of two.
+    /// The slots for one image with its padding. The images of a batch follow one another.
     image_slots: usize,
     slots: usize,
 }
@@ -43,13 +43,19 @@ impl Canvas {
         // Every stride must halve the hands, until one is left.
         let stride = coarsest(&down, height);
         let hands = (0..stride.ilog2()).map(|bits| 1 << bits).chain((1..=height.div_ceil(stride)).map(|n| n * stride));
-        let canvases = (0..=WIDEST_PIXEL.ilog2()).filter_map(|bits| {
+        let is_batch = convolutions.iter().any(|convolution| convolution.batch > 1);
+        let canvases = (0..=WIDEST_PIXEL.ilog2()).flat_map(|bits| {
             let row_slots = padded_width << bits;
-            hands.clone().find_map(|hands| {
+            let mut fitting = hands.clone().filter_map(|hands| {
                 let canvas = Self { height, width, pixel_slots: 1 << bits, row_slots, hands, image_slots: 0, slots };
-                let image_slots = down.iter().map(|sliding| canvas.padded_slots(sliding)).max()?.next_power_of_two();
+                let image_slots = down.iter().map(|sliding| canvas.padded_slots(sliding)).max()?;
                 (image_slots <= slots).then_some(Self { image_slots, ..canvas })
-            })
+            });
+            let fewest = fitting.next();
+            // With too few hands, a stride leaves rows empty. With enough, a batch's images fill the ciphertexts in every layer.
+            let leaves_rows_empty = fewest.as_ref().is_some_and(|canvas| is_batch && canvas.hands < stride);
+            let filled = if leaves_rows_empty { fitting.find(|canvas| canvas.hands >= stride) } else { None };
+            fewest.into_iter().chain(filled)
         });
         canvases.collect()
     }
@@ -153,6 +159,16 @@ mod tests {
         assert_eq!(canvas.layouts(&[1, 64, 56, 56])[0].to_string(), "[64s1, 7s4096*8c, 56s64]/32768");
         assert_eq!(canvas.layouts(&[1, 512, 28, 28])[0].to_string(), "[4c*128s1, 7s4096*4c, 28s128]/32768");
         assert_eq!(canvas.layouts(&[1, 512, 7, 7])[0].to_string(), "[512s1, 7s4096, 7s512]/32768");
+    }
+
+    #[test]
+    fn a_batch_fills_the_ciphertexts_in_every_layer() {
+        let layers =
+            [convolution(32, 2), convolution(16, 2), convolution(8, 1)].map(|own| Convolution { batch: 6, ..own });
+        let canvases = Canvas::all(&layers.each_ref(), 1 << 15);
+        let canvas = canvases.iter().rfind(|canvas| canvas.pixel_slots == 16).unwrap();
+        let shapes = [[6, 16, 32, 32], [6, 32, 16, 16], [6, 64, 8, 8]];
+        assert_eq!(shapes.map(|shape| canvas.layouts(&shape)[0].ciphertexts), [4, 2, 1]);
     }
 
     #[test]
