@@ -19,6 +19,9 @@ use crate::schedule::RESULT_ROOM;
 use crate::simulate::{Noise, Source};
 use crate::stage::{LoweredId, Scheduled};
 
+/// The bits from one scale that the primes allow to the next.
+const SCALE_STEP: u32 = 5;
+
 /// A bootstrap's precision stays this many bits below the scale, or rounding would swamp it.
 const ROUNDING_BITS: u32 = 16;
 
@@ -63,7 +66,9 @@ impl Setting {
     /// The next setting against a source, and the factor by which that shrinks its error.
     fn remedy(self, source: Source) -> Option<(Self, f64)> {
         match source {
-            Source::Rounding if self.scale_bits < 50 => Some((Self { scale_bits: self.scale_bits + 5, ..self }, 32.0)),
+            Source::Rounding if self.scale_bits < 50 => {
+                Some((Self { scale_bits: self.scale_bits + SCALE_STEP, ..self }, f64::from(1 << SCALE_STEP)))
+            }
             Source::Bootstrap if self.bootstrap_bits < 24 => {
                 Some((Self { bootstrap_bits: self.bootstrap_bits + 1, ..self }, 2.0))
             }
@@ -90,6 +95,13 @@ impl Setting {
             }
         }
         (setting != self).then_some(setting)
+    }
+
+    /// The same, with a scale at most one step above another's. A network magnifies large noise, so one step often does the
+    /// work of two.
+    fn near(self, other: Self) -> Self {
+        let scale_bits = self.scale_bits.min(other.scale_bits + SCALE_STEP);
+        Self { scale_bits, bootstrap_bits: self.bootstrap_bits.min(scale_bits - ROUNDING_BITS), ..self }
     }
 
     fn treat(&mut self, source: Source, parts: &mut [f64; 3]) {
@@ -187,6 +199,9 @@ pub(super) fn decide(trial: &Trial, approximated: &Approximated, mut chooser: Ch
         next =
             Setting { ratio_bits, ..setting }.improved(parts, if is_promising { allowance * budget } else { budget });
         next = next.filter(|_| chooser.has_a_choice());
+        if trial.study.is_network() {
+            next = next.map(|next| next.near(setting));
+        }
         let mut excess = parts.iter().sum();
         if is_promising || next.is_none() {
             let errors = decided.measure(trial, approximated, if next.is_some() { allowed } else { f64::INFINITY });

@@ -3,7 +3,7 @@
 use comte_graph::{PAD, View};
 
 use super::strand::joined_view;
-use super::{Entries, Layer, Map, Matrix, Sparse};
+use super::{Entries, Kernel, Layer, Map, Matrix, Sparse};
 
 /// A merged map with at most this many entries is always worth its level.
 const SMALL_MAP: usize = 1 << 17;
@@ -38,7 +38,7 @@ impl Map {
                 }
                 self.view_after(view, inner)
             }
-            (Matrix::Layer(_), Matrix::View(view)) if self.is_large_for_a_part_of(view) => return None,
+
             (Matrix::Layer(layer), Matrix::View(view)) if view.is_injective() => {
                 let input_scale = layer.input_scale.times(&inner.scale).before_view(view);
                 let layer = Layer { input_scale, before: composed(&layer.before, view), ..layer.clone() };
@@ -46,6 +46,9 @@ impl Map {
             }
             _ => return self.small_product(inner),
         };
+        if structured.is_dense_on_a_part() && !self.is_dense_on_a_part() {
+            return None;
+        }
         // A large layer that lost its strands would fall to the table method, which costs far more than a level.
         let keeps_strands = structured.strands().is_some() || self.strands().and(inner.strands()).is_none();
         (keeps_strands || structured.entry_count() <= LARGEST_TABLE).then_some(structured)
@@ -65,9 +68,15 @@ impl Map {
         }))
     }
 
-    fn is_large_for_a_part_of(&self, view: &View) -> bool {
-        let is_large = self.as_convolution().is_some_and(|layer| layer.weights.len() >= LARGE_LAYER);
-        is_large && view.source_size() >= LARGE_LAYER.max(SMALL_PART * view.size())
+    /// Whether it is a large layer that reads a small part of its argument. A sum that is broadcast counts as a layer.
+    fn is_dense_on_a_part(&self) -> bool {
+        let Matrix::Layer(Layer { kernel, after, .. }) = &self.matrix else { return false };
+        let weights = match *kernel {
+            Kernel::Convolution(ref layer) => layer.weights.len(),
+            Kernel::Sum { rows, length } if after.size() > rows => after.size() / rows * length,
+            Kernel::Sum { .. } => 0,
+        };
+        weights >= LARGE_LAYER && self.columns() >= LARGE_LAYER.max(SMALL_PART * kernel.columns())
     }
 
     /// This map, which is `view` with a scale, after any other.
@@ -135,6 +144,15 @@ mod tests {
             let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
             assert_close(&[dot(&back, &x)], &[dot(&expected, &expected)], 1e-7, seed);
         }
+    }
+
+    #[test]
+    fn the_mean_of_one_token_is_not_broadcast_from_among_all_tokens() {
+        let first_row = Map::view(View::along(&[128, 256], 0, vec![0]));
+        let [sum, copies] =
+            [Map::kernel(Kernel::Sum { rows: 1, length: 256 }), Map::view(View::broadcast(&[1], &[256]))];
+        assert!(copies.after(&sum).is_some());
+        assert!(copies.after(&sum.after(&first_row).unwrap()).is_none());
     }
 
     #[test]
