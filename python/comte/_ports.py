@@ -46,8 +46,10 @@ def assigned(names: Sequence[str], given: Sequence[Any], named: Mapping[str, Any
     if len(given) > len(names) or set(named) != set(names[len(given) :]):
         found = f"{len(given)} by position" + (f" and {list(named)} by name" if named else "")
         missing = [name for name in names[len(given) :] if name not in named]
-        cause = f", without {missing}" if missing else ""
-        raise InputError(f"the inputs are {list(names)}, and it was given {found}{cause}; give one array for each")
+        unknown = [name for name in named if name not in names]
+        cause = f", without {missing}" if missing else f", of which {unknown} is no input" if unknown else ""
+        remedy = "unpack the mapping with **" if given and isinstance(given[0], Mapping) else "give one array for each"
+        raise InputError(f"the inputs are {list(names)}, and it was given {found}{cause}; {remedy}")
     return [*given, *(named[name] for name in names[len(given) :])]
 
 

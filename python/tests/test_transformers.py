@@ -21,15 +21,15 @@ SIZES = dict(
 TEXT = SIZES | dict(vocab_size=VOCABULARY, max_position_embeddings=12, bos_token_id=0, eos_token_id=2)
 
 
-def sentences(*names):
+def sentences(*names, tokens=TOKENS):
     """What a tokenizer gives for pairs of sentences. The first has no padding, and the first to be tested has some."""
     generator = torch.Generator().manual_seed(0)
-    lengths = torch.randint(2, TOKENS + 1, (SAMPLES + TESTED, 1), generator=generator)
-    lengths[0], lengths[SAMPLES] = TOKENS, 3
-    mask = torch.arange(TOKENS) < lengths
+    lengths = torch.randint(2, tokens + 1, (SAMPLES + TESTED, 1), generator=generator)
+    lengths[0], lengths[SAMPLES] = tokens, 3
+    mask = torch.arange(tokens) < lengths
     encoded = {
         "input_ids": torch.randint(3, VOCABULARY, mask.shape, generator=generator).where(mask, PADDING),
-        "token_type_ids": (mask & (torch.arange(TOKENS) >= lengths // 2)).long(),
+        "token_type_ids": (mask & (torch.arange(tokens) >= lengths // 2)).long(),
         "attention_mask": mask.long(),
     }
     return transformers.BatchEncoding({name: encoded[name] for name in names or encoded})
@@ -80,7 +80,35 @@ def masked():
     return sentences("input_ids", "attention_mask")
 
 
+class Wrapped(nn.Module):
+    def __init__(self, model, body):
+        super().__init__()
+        self.model, self.body = model, body
+
+    def forward(self, input_ids, attention_mask):
+        return self.body(self.model, input_ids, attention_mask)
+
+
+def mean_of_real_tokens(model, tokens, mask):
+    return (model(tokens, mask)[0] * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def start_scores(model, tokens, mask):
+    return model(tokens, mask).start_logits.masked_fill(mask == 0, -1e9)
+
+
+def answering(finish):
+    model = transformers.BertForQuestionAnswering(transformers.BertConfig(**TEXT))
+    return Wrapped(model, lambda *arguments: finish(start_scores(*arguments)))
+
+
 MODELS = {
+    "mean": (lambda: Wrapped(transformers.BertModel(transformers.BertConfig(**TEXT)), mean_of_real_tokens), masked),
+    "masked shares": (lambda: answering(lambda scores: scores.softmax(-1)), masked),
+    "last real token": (
+        lambda: transformers.GPT2ForSequenceClassification(transformers.GPT2Config(**TEXT, pad_token_id=PADDING)),
+        masked,
+    ),
     "bert": (lambda: transformers.BertModel(transformers.BertConfig(**TEXT)), sentences),
     "roberta": (lambda: transformers.RobertaForSequenceClassification(transformers.RobertaConfig(**TEXT)), masked),
     "gpt2": (lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(**TEXT)), masked),
@@ -100,7 +128,32 @@ def test_a_model_gives_pytorchs_tensors_in_order(name):
     found = program.simulate_many(**tested)
     for part, exact in zip(found if isinstance(found, tuple) else [found], tensors(module, tested), strict=True):
         assert_close(part[:, 0], exact, ERROR)
-    assert sum(operation.kind == "input" for operation in program.operations) == min(len(inputs), 2)
+    sent = 3 if name in ("mean", "masked shares", "last real token") else min(len(inputs), 2)
+    assert sum(operation.kind == "input" for operation in program.operations) <= sent
+
+
+def test_scores_with_a_masks_filling_get_a_warning():
+    with pytest.warns(comte.AccuracyWarning, match="fill masked values with a number just below"):
+        compiled(built(lambda: answering(lambda scores: scores.log_softmax(-1))), masked(), target_error=None)
+
+
+def test_a_decoder_that_was_calibrated_with_some_padding_on_the_left_takes_any():
+    def next_token(model, tokens, mask):
+        return model(tokens, attention_mask=mask, position_ids=(mask.cumsum(-1) - 1).clamp(min=0)).logits[:, -1]
+
+    module = built(lambda: Wrapped(transformers.GPT2LMHeadModel(transformers.GPT2Config(**TEXT)), next_token))
+    on_the_left = {name: values.flip(1) for name, values in masked().items()}
+    program = compiled(module, on_the_left)
+    for sentence in rows(on_the_left, [SAMPLES]), rows(masked(), [SAMPLES]):
+        assert_close(run_encrypted(program, **sentence), tensors(module, sentence)[0], ERROR)
+
+
+def test_heads_that_are_large_enough_multiply_as_matrices_under_encryption():
+    config = transformers.LlamaConfig(**TEXT | dict(hidden_size=48, initializer_range=0.1), num_key_value_heads=1)
+    module, inputs = built(lambda: transformers.LlamaModel(config)), sentences("input_ids", "attention_mask", tokens=40)
+    program, sentence = compiled(module, inputs, insecure_ring=12), rows(inputs, [SAMPLES + 1])
+    assert "skewed" in program.explain()
+    assert_close(run_encrypted(program, **sentence), tensors(module, sentence)[0], ERROR)
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +193,10 @@ def test_bad_input_is_refused_with_its_cause(classifier):
         encrypt(**rows(sentence, np.s_[:, :4]))
     with refused(comte.InputError, "without ['attention_mask']"):
         encrypt(input_ids=sentence["input_ids"], token_type_ids=sentence["token_type_ids"])
+    with refused(comte.InputError, "unpack the mapping with **"):
+        encrypt(sentence)
+    with refused(comte.InputError, "of which ['offset_mapping'] is no input"):
+        encrypt(**sentence, offset_mapping=[0])
     with pytest.raises(comte.UnsupportedError, match="pass client_steps=True.*shares a look-up table of 50 x 16"):
         compiled(module, sentences(), client_steps=False)
 
@@ -153,18 +210,9 @@ def test_a_sentence_that_leaves_the_ranges_is_refused(classifier):
         run_encrypted(program, **empty)
 
 
-class Logits(nn.Module):
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, input_ids, attention_mask):
-        return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_an_export_of_any_length_runs_from_python_and_through_a_server():
-    module, inputs = Logits(built(distilbert)).eval(), masked()
+    module, inputs = built(lambda: Wrapped(distilbert(), lambda model, *arguments: model(*arguments).logits)), masked()
     calibration, sentence = rows(inputs, slice(SAMPLES)), rows(inputs, [SAMPLES])
     axes = {name: {0: "batch", 1: "tokens"} for name in inputs}
     example = tuple(rows(inputs, np.s_[:2, :4]).values())

@@ -134,6 +134,11 @@ impl Graph {
         Ok(())
     }
 
+    /// The same tensors, for other results.
+    pub(crate) fn without_outputs(&self) -> Self {
+        Self { outputs: Vec::new(), ..self.clone() }
+    }
+
     /// The shape of a result once the client has finished it.
     pub fn finished_shape(&self, output: &Output) -> Result<Vec<usize>> {
         Finish::shape_after(&output.finish, self.shape(output.value))

@@ -39,7 +39,7 @@ pub use graph::{Graph, Input, Output};
 pub use interval::Interval;
 pub use node::{Comparison, Label, Node, Op, Reduction, Value};
 pub use pairwise::Pairwise;
-pub use recognise::{Masked, Recognised};
+pub use recognise::{MASK_FILL, Masked, Recognised};
 pub use shape::{Extent, MAX_ELEMENTS};
 pub use sparse::SparseMatrix;
 pub use view::{PAD, Picks, View, ViewAxis};

@@ -1,6 +1,6 @@
 //! What to tell the author of a program whose error is too large.
 
-use comte_graph::{Figure, Interval};
+use comte_graph::{Figure, Interval, Op};
 
 use super::allowance::usual_count;
 use super::study::Study;
@@ -17,13 +17,14 @@ const USELESS: f64 = 1e4;
 const CROWDED_GAP: f64 = 0.05;
 
 /// A warning for each output whose error would hide how it varies. Where the bounds are useless, the trial samples may be
-/// far larger than real ones, so even their small differences count.
+/// far larger than real ones, so even their small differences count. So they do beside the filling of a mask.
 pub(super) fn warnings(study: &Study, profiles: &[Profile], errors: &[f64]) -> Vec<String> {
     let outputs = study.graph.outputs().iter().zip(&study.primitives.outputs).zip(profiles).zip(errors);
     let swamped = outputs.filter_map(|(((output, &node), profile), &error)| {
         let variation = profile.variation?;
         let is_useless = study.calibration.is_none() && study.ranges.of(node).radius() > USELESS * variation.large;
-        let difference = if is_useless { variation.small } else { variation.large };
+        let difference =
+            if is_useless || study.graph.has_filling(output.value) { variation.small } else { variation.large };
         (LEAST_CONTRAST * error > difference).then(|| {
             format!(
                 "output {:?} may be off by {}, which would swamp results that differ by {}; {}",
@@ -61,6 +62,13 @@ pub(super) fn gap_warning(study: &Study) -> Option<String> {
 
 /// What would make a program more accurate.
 pub(super) fn remedy(study: &Study) -> String {
+    let is_filled = |value| match *study.graph.op(value) {
+        Op::Reduce { input, .. } => study.graph.has_filling(input),
+        _ => study.graph.outputs().iter().any(|output| output.value == value) && study.graph.has_filling(value),
+    };
+    if study.graph.live().any(is_filled) {
+        return "fill masked values with a number just below the others, since only a softmax can take one such as -1e9".into();
+    }
     if study.calibration.is_some() {
         return "remove extreme calibration samples, or rescale the values so that the results are not small \
                 differences of large ones"

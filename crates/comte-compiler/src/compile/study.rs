@@ -167,10 +167,8 @@ fn primitives(
         return Ok(expand(&graph, &grids, None));
     }
     let sample = |index: usize| samples::normalised(inputs, &samples[index]);
-    let survey = Survey::new(&graph, samples.len(), sample).or_else(|refusal| {
-        graph = graph.without_empty_rows((0..samples.len()).map(sample))?.ok_or(refusal)?;
-        Survey::new(&graph, samples.len(), sample)
-    })?;
+    let graph = graph.without_empty_rows((0..samples.len()).map(sample))?.unwrap_or(graph);
+    let survey = Survey::new(&graph, samples.len(), sample)?;
     Ok(expand(&graph.with_channel_orders(&survey.channel_orders)?, &grids, Some(&survey)))
 }
 

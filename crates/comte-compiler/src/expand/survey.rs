@@ -158,8 +158,8 @@ fn without_scores(graph: &Graph, softmax: Value) -> Error {
     let place =
         if label.text().is_empty() { format!("of shape {:?}", graph.shape(softmax)) } else { format!("in {label}") };
     Error::Range(format!(
-        "on a calibration sample, the softmax {place} has a row whose scores are all masked, or not finite; remove \
-         that sample, pad on the right and mask only the keys, or return nothing that depends on such rows"
+        "on a calibration sample, the softmax {place} has a row whose scores are all masked, or not finite; return \
+         nothing that depends on the rows of padding, remove that sample, or use a mask that leaves each row a key"
     ))
 }
 

@@ -1,10 +1,10 @@
 //! A padding token has no score left if the mask covers queries as well as keys, or if it comes first under a causal mask.
 //! Its softmax then means nothing, and usually no result depends on it. If so, it may as well attend to itself.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::Masked;
-use crate::{Array, Graph, Op, Result, Value};
+use crate::{Array, Function, Graph, Op, Result, Value};
 
 /// The samples with such rows on which the results are compared, and the share of their size by which they may differ.
 const WITNESSES: usize = 4;
@@ -13,13 +13,23 @@ const ROUNDING: f64 = 1e-9;
 /// It absorbs any score, so a row that has nothing else gets equal shares.
 const FILLING: f64 = -1e300;
 
+/// A row with `n` scores is flagged by `exp(-STEEPNESS n)`, which polynomials follow well, and which from 1 on is as good as zero.
+const STEEPNESS: f64 = 24.0;
+
 impl Graph {
-    /// A recognised graph in which no encrypted mask covers a token's own score. `None` unless some samples have rows without
-    /// scores, and give the same results as if those rows had equal shares.
+    /// A recognised graph in which a row without scores keeps its token's own. `None` unless some samples have such rows, and
+    /// give the same results as if those had equal shares.
     pub fn without_empty_rows(&self, samples: impl Iterator<Item = Vec<Array>>) -> Result<Option<Self>> {
+        let counts = self.score_counts()?;
+        let has_an_empty_row = |sample: &Vec<Array>| {
+            counts.evaluate(sample).is_ok_and(|counts| counts.iter().any(|rows| rows.data().contains(&0.0)))
+        };
+        let samples = samples.take_while(|_| !counts.outputs().is_empty());
+        let witnesses: Vec<Vec<Array>> = samples.filter(has_an_empty_row).take(WITNESSES).collect();
+        if witnesses.is_empty() {
+            return Ok(None);
+        }
         let [filled, mended] = [self.remasked(FILLING, false)?, self.remasked(f64::NEG_INFINITY, true)?];
-        let witnesses: Vec<Vec<Array>> =
-            samples.filter(|sample| self.has_an_empty_row(sample)).take(WITNESSES).collect();
         for sample in &witnesses {
             let [expected, found] = [filled.evaluate(sample)?, mended.evaluate(sample)?];
             let mut pairs = expected.iter().flat_map(Array::data).zip(found.iter().flat_map(Array::data));
@@ -27,46 +37,71 @@ impl Graph {
                 return Ok(None);
             }
         }
-        Ok((!witnesses.is_empty()).then_some(mended))
+        Ok(Some(mended))
     }
 
-    fn has_an_empty_row(&self, sample: &[Array]) -> bool {
-        let mut is_found = false;
-        _ = self.observe(sample, |value, array| {
-            is_found |= matches!(self.op(value), Op::Softmax { .. }) && array.data().iter().any(|share| share.is_nan());
-        });
-        is_found
+    /// The scores and the masks of a softmax over the rows of square matrices, if some mask is encrypted.
+    fn masked_squares(&self, value: Value) -> Option<Masked> {
+        let Op::Softmax { input, axis, logarithm: false } = *self.op(value) else { return None };
+        let shape = self.shape(input);
+        let is_square = axis > 0 && axis + 1 == shape.len() && shape[axis - 1] == shape[axis];
+        Some(self.masked(input))
+            .filter(|masked| is_square && masked.kept.iter().any(|&kept| self.as_constant(kept).is_none()))
     }
 
-    /// The graph with another filling for masked scores, and perhaps with the diagonal of each square of them unmasked.
-    fn remasked(&self, filling: f64, keeps_diagonal: bool) -> Result<Self> {
-        let mut widened: HashMap<(Value, usize), Value> = HashMap::new();
+    /// A graph that gives only the number of scores in each row of each such softmax.
+    fn score_counts(&self) -> Result<Self> {
+        let mut counts = self.without_outputs();
+        for Masked { scores, kept } in self.live().filter_map(|value| self.masked_squares(value)) {
+            let (_, count) = counts.joined_masks(&kept, self.shape(scores))?;
+            counts.output("count", count)?;
+        }
+        Ok(counts)
+    }
+
+    /// The product of the masks of some scores, and the sum of each of its rows.
+    fn joined_masks(&mut self, masks: &[Value], scores: &[usize]) -> Result<(Value, Value)> {
+        let row = self.constant(Array::vector(vec![1.0; scores[scores.len() - 1]]));
+        let all = masks.iter().try_fold(row, |all, &mask| self.mul(all, mask))?;
+        Ok((all, self.sum(all, &[self.shape(all).len() - 1], true)?))
+    }
+
+    /// The graph with another filling for masked scores, and perhaps with the diagonal of each empty row unmasked.
+    fn remasked(&self, filling: f64, mends: bool) -> Result<Self> {
+        // Each layer may have a plain mask of its own, which equals the others.
+        let is_same =
+            |(&a, &b): (&Value, &Value)| a == b || self.as_constant(a).is_some_and(|a| Some(a) == self.as_constant(b));
+        let mut known: Vec<(Vec<Value>, Value)> = Vec::new();
         self.rewritten(|rewrite, value| {
-            let Op::Softmax { input, axis, logarithm: false } = *self.op(value) else { return Ok(None) };
-            let &[.., queries, keys] = self.shape(input) else { return Ok(None) };
-            let Masked { scores, kept } = self.masked(input);
-            let mut masked = rewrite.renamed(scores);
-            for old in kept.into_iter().rev() {
-                let mut kept = rewrite.renamed(old);
-                if keeps_diagonal && queries == keys && self.as_constant(old).is_none() {
-                    kept = match widened.get(&(old, keys)) {
-                        Some(&known) => known,
-                        None => with_diagonal(&mut rewrite.new, kept, keys)?,
-                    };
-                    widened.insert((old, keys), kept);
-                }
-                let filling = rewrite.new.scalar(filling);
-                masked = rewrite.new.select(kept, masked, filling)?;
+            let Some(Masked { scores, kept: old }) = self.masked_squares(value) else { return Ok(None) };
+            let shape = self.shape(scores);
+            let mut masks: Vec<Value> = old.iter().map(|&mask| rewrite.renamed(mask)).collect();
+            if mends {
+                let earlier =
+                    known.iter().find(|(other, _)| other.len() == old.len() && other.iter().zip(&old).all(is_same));
+                let mended =
+                    earlier.map_or_else(|| rewrite.new.with_own_scores(&masks, shape), |&(_, mended)| Ok(mended))?;
+                // Plain masks still spare the compiler the scores that they cover.
+                masks.retain(|&mask| rewrite.new.as_constant(mask).is_some());
+                masks.push(mended);
+                known.push((old, mended));
             }
-            rewrite.new.softmax(masked, axis).map(Some)
+            let (filling, scores) = (rewrite.new.scalar(filling), rewrite.renamed(scores));
+            let masked =
+                masks.into_iter().try_fold(scores, |scores, mask| rewrite.new.select(mask, scores, filling))?;
+            rewrite.new.softmax(masked, shape.len() - 1).map(Some)
         })
     }
-}
 
-fn with_diagonal(graph: &mut Graph, kept: Value, length: usize) -> Result<Value> {
-    let identity: Vec<f64> = (0..length * length).map(|at| f64::from(at / length == at % length)).collect();
-    let identity = graph.constant(Array::new(&[length, length], identity)?);
-    let others = graph.scale(identity, -1.0, 1.0)?;
-    let kept = graph.mul(kept, others)?;
-    graph.add(kept, identity)
+    /// The product of some masks, with a 1 on the diagonal of each row that has no other.
+    fn with_own_scores(&mut self, masks: &[Value], scores: &[usize]) -> Result<Value> {
+        let (all, count) = self.joined_masks(masks, scores)?;
+        let flag = |count: f64| if count < 1.0 { (-STEEPNESS * count).exp() } else { 0.0 };
+        let is_empty = self.apply(Function::Custom("test for masked rows".into(), Arc::new(flag)), count)?;
+        let length = scores[scores.len() - 1];
+        let identity: Vec<f64> = (0..length * length).map(|at| f64::from(at / length == at % length)).collect();
+        let identity = self.constant(Array::new(&[length, length], identity)?);
+        let own = self.mul(identity, is_empty)?;
+        self.add(all, own)
+    }
 }

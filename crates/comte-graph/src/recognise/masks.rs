@@ -12,8 +12,10 @@ use super::{Recognised, Rewrite, is_broadcast};
 use crate::shape::broadcast;
 use crate::{Array, Graph, Interval, Op, Result, Value, View};
 
-/// A number of at least this size masks a score, if it is added with a factor of at least this share.
-const PENALTY: f64 = 1e4;
+/// Masks are filled with this or less.
+pub const MASK_FILL: f64 = -1e4;
+
+/// A filling still masks a score if it is added with a factor of at least this share.
 const LEAST_SHARE: f64 = 0.1;
 
 /// How many operations before a softmax its mask may be applied, and how many may lead from the mask to there.
@@ -40,6 +42,26 @@ impl Graph {
             scores = chosen;
         }
         Masked { scores, kept }
+    }
+
+    /// Whether element-wise steps have put a mask's filling into some scores, in a graph as it was written.
+    pub fn has_filling(&self, scores: Value) -> bool {
+        self.has_filling_within(scores, LOOK_BACK)
+    }
+
+    fn has_filling_within(&self, value: Value, depth: usize) -> bool {
+        let op = self.op(value);
+        let is_filling = |array: &Array| {
+            let [fills, zeros] =
+                [|x| x <= MASK_FILL, |x| x == 0.0].map(|test| array.data().iter().filter(|&&x| test(x)).count());
+            // What is added to all the scores alike is a bias.
+            fills > 0 && fills + zeros == array.data().len() && (zeros > 0 || !matches!(op, Op::Combine(_)))
+        };
+        let has_one =
+            |operand| self.as_constant(operand).map_or_else(|| self.has_filling_within(operand, depth - 1), is_filling);
+        depth > 0
+            && matches!(op, Op::View { .. } | Op::Combine(_) | Op::Multiply(..) | Op::Select { .. })
+            && op.operands().into_iter().any(has_one)
     }
 }
 
@@ -117,8 +139,8 @@ impl Search<'_, '_> {
             Op::Multiply(a, b) => {
                 let (plain, other) = if old.as_constant(a).is_some() { (a, b) } else { (b, a) };
                 let factors = Interval::of(old.as_constant(plain)?.data().iter().copied());
-                let Split { scores, kept } =
-                    self.split(other, factor * 0f64.clamp(factors.low, factors.high), depth)?;
+                let nearest_to_zero = 0f64.clamp(factors.low, factors.high);
+                let Split { scores, kept } = self.split(other, factor * nearest_to_zero, depth)?;
                 let scores = self.rewrite.new.mul(scores, self.rewrite.renamed(plain)).ok()?;
                 Some(Split { scores, kept })
             }
@@ -306,7 +328,7 @@ impl Search<'_, '_> {
 
 /// 0 where a number masks its score, and 1 elsewhere.
 fn kept_by(values: &Array, factor: f64) -> Array {
-    zipped(values, values, |x, _| f64::from(!(x.abs() >= PENALTY && x * factor <= -LEAST_SHARE * PENALTY)))
+    zipped(values, values, |x, _| f64::from(!(-x.abs() <= MASK_FILL && x * factor <= LEAST_SHARE * MASK_FILL)))
 }
 
 fn zipped(a: &Array, b: &Array, combine: impl Fn(f64, f64) -> f64) -> Array {

@@ -19,7 +19,7 @@ mod softmax;
 #[cfg(test)]
 mod tests;
 
-pub use self::masks::Masked;
+pub use self::masks::{MASK_FILL, Masked};
 use crate::{Graph, Op, Output, Result, Value, View};
 
 /// A graph after recognition.

@@ -12,6 +12,6 @@ mod shared;
 mod steps;
 mod twins;
 
-pub use self::placement::{MASK_FILL, Origin, Place, Placement, Request, stand_in};
+pub use self::placement::{Origin, Place, Placement, Request, stand_in};
 pub use self::plain::rounded;
 pub use self::steps::{PlainInput, Steps};

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use comte_graph::{Array, Domain, Graph, Value};
+use comte_graph::{Array, Domain, Graph, MASK_FILL, Value};
 
 use super::plain;
 use super::twins::Twin;
@@ -67,9 +67,6 @@ pub(super) const RESHAPING: [&str; 7] = ["Cast", "Dropout", "Flatten", "Identity
 /// The server can run these, but would never see a missing value, or would decide less exactly.
 const BETTER_PLAIN: [&str; 8] =
     ["Binarizer", "Equal", "Greater", "GreaterOrEqual", "Imputer", "IsNaN", "Less", "LessOrEqual"];
-
-/// Attention masks are filled with this or less. The client sends the mask, and not a tensor of that range.
-pub const MASK_FILL: f64 = -1e4;
 
 /// Who computes a tensor that depends on the model's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -274,6 +271,7 @@ fn constants<'a>(call: &'a Call) -> impl Iterator<Item = &'a Array> {
     fixed.filter_map(|tensor| call.graph.as_constant(tensor.value))
 }
 
+/// The client sends a mask, and not a tensor with the range of its filling.
 fn fills_mask(call: &Call) -> bool {
     matches!(call.node.operator.as_str(), "Mul" | "Where")
         && constants(call).any(|array| array.data().iter().all(|&fill| fill <= MASK_FILL))

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use comte_graph::{Comparison, Function, Graph, Value};
+use comte_graph::{Comparison, Function, Graph, MASK_FILL, Value};
 
 use super::constants::{fold_pair, truth};
 use crate::call::{Call, Result, refuse};
-use crate::client::MASK_FILL;
+
 use crate::tensor::{Kind, Tensor};
 
 type Binary = fn(&mut Graph, Value, Value) -> comte_graph::Result<Value>;

@@ -8,13 +8,15 @@ use crate::call::{Call, Result, refuse};
 use crate::tails::Hint;
 use crate::tensor::{Kind, Tensor};
 
-/// The server's version stays unused, and is dropped, unless another node computes with it.
+/// The server's version stays unused, and is dropped, unless another node computes with it. Masked scores are the exception:
+/// they have far too wide a range to be sent, so the server takes their softmax.
 fn shares(c: &mut Call, scores: &Tensor, axis: usize, log: bool) -> Result<Tensor> {
     let (value, step) = match log {
         false => (c.graph.softmax(scores.value, axis)?, Finish::Softmax(axis)),
         true => (c.graph.log_softmax(scores.value, axis)?, Finish::LogSoftmax(axis)),
     };
-    Ok(Tensor { value, client: Some(scores.then([step])), ..scores.clone() })
+    let is_masked = !log && scores.client.is_none() && c.graph.has_filling(scores.value);
+    Ok(Tensor { value, client: (!is_masked).then(|| scores.then([step])), ..scores.clone() })
 }
 
 pub fn softmax(c: &mut Call, log: bool) -> Result<Vec<Tensor>> {

@@ -2,6 +2,7 @@
 
 use comte_graph::{Finish, Value};
 
+use super::picking;
 use super::shapes::reshaped;
 use crate::call::{Call, Result, axes, lengths, refuse, wrap};
 use crate::client::Place;
@@ -146,6 +147,11 @@ pub fn position(index: f64, length: usize) -> Result<usize> {
 fn take(c: &mut Call, axis: usize, shape: &[usize]) -> Result<Vec<Tensor>> {
     let (data, mut indices, from) = (c.tensor(0)?, c.tensor(1)?, c.shape(0)?);
     c.reserve(shape)?;
+    if picking::applies(c) {
+        let slices = picking::picked(c, axis..axis + 1)?;
+        let result = c.graph.reshape(slices, shape)?;
+        return c.done(result);
+    }
     let labels = c.graph.as_constant(data.value).filter(|_| !data.is_picked() && from.len() == 1).cloned();
     if labels.is_some()
         && indices.origin.is_some()

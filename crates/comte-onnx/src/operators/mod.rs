@@ -7,6 +7,7 @@ mod constants;
 mod indexing;
 mod layers;
 mod normalization;
+mod picking;
 mod recurrent;
 mod reductions;
 mod resize;
@@ -22,7 +23,7 @@ use self::arithmetic::{activation, smooth};
 pub use self::classes::opposed;
 use self::constants::fold;
 use self::recurrent::{Cell, recurrent};
-use self::reductions::reduce;
+use self::reductions::{reduce, reduce_to_fractions};
 use crate::call::Operator;
 use crate::{OWN_DOMAIN, proto};
 
@@ -128,15 +129,15 @@ fn structural(name: &str) -> Option<Operator> {
         "RMSNormalization" => |c| normalization::layer(c, false),
 
         "ReduceSum" => |c| reduce(c, Graph::sum),
-        "ReduceMean" => |c| reduce(c, Graph::mean),
+        "ReduceMean" => |c| reduce_to_fractions(c, Graph::mean),
         "ReduceMax" => |c| reduce(c, Graph::max),
         "ReduceMin" => |c| reduce(c, Graph::min),
         "ReduceProd" => |c| reduce(c, reductions::product),
         "ReduceL1" => |c| reduce(c, reductions::l1),
-        "ReduceL2" => |c| reduce(c, reductions::l2),
+        "ReduceL2" => |c| reduce_to_fractions(c, reductions::l2),
         "ReduceSumSquare" => |c| reduce(c, reductions::sum_of_squares),
-        "ReduceLogSum" => |c| reduce(c, reductions::log_sum),
-        "ReduceLogSumExp" => |c| reduce(c, reductions::log_sum_exp),
+        "ReduceLogSum" => |c| reduce_to_fractions(c, reductions::log_sum),
+        "ReduceLogSumExp" => |c| reduce_to_fractions(c, reductions::log_sum_exp),
         "CumSum" => reductions::running_total,
 
         "Softmax" => |c| classes::softmax(c, false),
@@ -158,7 +159,7 @@ fn structural(name: &str) -> Option<Operator> {
         "Concat" => indexing::concat,
         "Gather" => indexing::gather,
         "GatherElements" => |c| scattering::gather(c, scattering::of_elements(c)?),
-        "GatherND" => |c| scattering::gather(c, scattering::of_slices(c)?),
+        "GatherND" => scattering::gather_slices,
         "Scatter" | "ScatterElements" => |c| scattering::scatter(c, scattering::of_elements(c)?),
         "ScatterND" => |c| scattering::scatter(c, scattering::of_slices(c)?),
         "Trilu" => scattering::triangle,
@@ -205,6 +206,7 @@ fn own(name: &str) -> Option<Operator> {
         "Decisions" => svm::decisions,
         "Digits" => trees::digits,
         "IsMissing" => |c| c.constant(0).and_then(|_| constants::is_nan(c)),
+        "Places" => picking::places,
         // `Steps::run` refuses a missing value here, where a tree would take it.
         "Required" => |c| Ok(vec![c.tensor(0)?]),
         _ => return None,

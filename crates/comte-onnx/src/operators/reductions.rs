@@ -15,11 +15,17 @@ pub fn reduce(c: &mut Call, reduction: Reduction) -> Result<Vec<Tensor>> {
         list => axes(&list, rank)?,
     };
     let result = reduction(c.graph, c.value(0)?, &axes, c.flag("keepdims", true))?;
+    c.done(result)
+}
+
+/// The same for a reduction that can make a fraction of integers.
+pub fn reduce_to_fractions(c: &mut Call, reduction: Reduction) -> Result<Vec<Tensor>> {
+    let results = reduce(c, reduction)?;
     let fractional = |array: &comte_graph::Array| array.data().iter().any(|value| value.fract() != 0.0);
-    if c.tensor(0)?.kind != Kind::Real && c.graph.as_constant(result).is_none_or(fractional) {
+    if results[0].kind != Kind::Real && c.graph.as_constant(results[0].value).is_none_or(fractional) {
         refuse!("it reduces integers, whose result may need rounding");
     }
-    c.done(result)
+    Ok(results)
 }
 
 pub fn running_total(c: &mut Call) -> Result<Vec<Tensor>> {

@@ -4,6 +4,7 @@ use comte_graph::SparseMatrix;
 use comte_graph::shape::{Extent, strides};
 
 use super::indexing::position;
+use super::picking;
 use crate::call::{Call, Result, refuse};
 use crate::tensor::Tensor;
 
@@ -53,6 +54,20 @@ pub fn of_slices(c: &Call) -> Result<Places> {
 pub fn gather(c: &mut Call, Places { shape, elements }: Places) -> Result<Vec<Tensor>> {
     let result = c.graph.gather(c.value(0)?, &shape, elements)?;
     c.done(result)
+}
+
+pub fn gather_slices(c: &mut Call) -> Result<Vec<Tensor>> {
+    let (from, indices) = (c.shape(0)?, c.shape(1)?);
+    match indices.split_last() {
+        Some((&depth, outer))
+            if picking::applies(c) && c.int("batch_dims", 0) == 0 && (1..=from.len()).contains(&depth) =>
+        {
+            let slices = picking::picked(c, 0..depth)?;
+            let result = c.graph.reshape(slices, &[outer, &from[depth..]].concat())?;
+            c.done(result)
+        }
+        _ => gather(c, of_slices(c)?),
+    }
 }
 
 pub fn scatter(c: &mut Call, places: Places) -> Result<Vec<Tensor>> {
