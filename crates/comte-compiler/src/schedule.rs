@@ -5,27 +5,22 @@
 //! model, and each position remembers how high the values are that its best path leaves alive.
 
 mod ends;
+mod splits;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use comte_ckks::circuit::Split;
 use comte_ckks::{Level, Parameters};
 
 use self::ends::Ends;
 pub(crate) use self::ends::{link_shortfall, linked_depth};
+use self::splits::Splits;
 use crate::method::{Method, Route};
 use crate::price::Prices;
-use crate::stage::{Alarms, COUNTER_LEVELS, Kind, LoweredId, Packed, PackedId, Scheduled, SplitRoute, Step, StepId};
+use crate::stage::{Alarms, COUNTER_LEVELS, Kind, LoweredId, Packed, PackedId, Scheduled, Step, StepId};
 
 /// The most steps in a segment. A cut that needs no bootstrap is free, so this only blurs the prices.
 const LONGEST_SEGMENT: usize = 64;
-
-/// Without a bootstrap, a route with more diagonals than this needs most of the keys, so it is split for the fewest.
-const MANY_DIAGONALS: usize = 512;
-
-/// How far the numbers of a route's inputs and outputs may tilt its split. Beyond this, the keys would grow too many.
-const MOST_TILT: f64 = 4.0;
 
 /// The share of a run's time that it is worth to keep bootstraps from adding as much noise as the target allows. One more
 /// bit of their precision takes about a third of that, and removes three quarters of the noise's variance.
@@ -248,7 +243,7 @@ impl Placement {
         let result_levels = packed.results.iter().zip(&self.ends.departures).map(|(result, &departure)| {
             result_level(packed.steps[result.0].tensor.bound, parameters).max(Level(departure))
         });
-        let mut splits = Splits { parameters, known: HashMap::new() };
+        let mut splits = Splits::new(packed, parameters);
         let steps = placed.iter().zip(levels).map(|(Placed { kind, value }, level)| Step {
             kind: kind.advanced(|operand| operand, |term| splits.split(&term.route, level + 1)),
             tensor: packed.steps[value.0].tensor.clone(),
@@ -313,33 +308,6 @@ fn levels(placed: &[Placed], mut levels: Vec<Level>, parameters: &Parameters) ->
         }
     }
     levels
-}
-
-/// Chooses baby and giant steps. All the blocks of a route get the same, so that they share each input's baby steps.
-struct Splits<'a> {
-    parameters: &'a Parameters,
-    known: HashMap<(Level, [usize; 2], Vec<i64>), Split>,
-}
-
-impl Splits<'_> {
-    fn split(&mut self, route: &Arc<Route>, level: Level) -> SplitRoute {
-        let split = if route.whole {
-            Split::BABIES_ONLY
-        } else if let Method::Paired(width) = route.method {
-            // All layers take the same steps, and so the same keys. A giant step costs about four baby steps.
-            Split { modulus: 2 << (width.ilog2() / 2), offset: 0 }
-        } else {
-            *self.known.entry((level, route.ends(), route.rotations())).or_insert_with_key(
-                |(_, [inputs, outputs], rotations)| {
-                    let tilt = (*outputs as f64 / *inputs as f64).clamp(MOST_TILT.recip(), MOST_TILT);
-                    let saves_keys = self.parameters.recipe().is_none() && rotations.len() > MANY_DIAGONALS;
-                    let giant_cost = if saves_keys { 1.0 } else { tilt * Split::giant_cost(self.parameters, level) };
-                    Split::cheapest(rotations, self.parameters.slots().count(), giant_cost)
-                },
-            )
-        };
-        SplitRoute { route: route.clone(), splits: vec![split; route.blocks.len()] }
-    }
 }
 
 #[cfg(test)]

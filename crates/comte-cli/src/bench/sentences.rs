@@ -20,8 +20,8 @@ const LARGEST_ERROR: f64 = 0.25;
 const LEAST_COSINE: f64 = 0.999;
 /// The compiler's target for hidden states. It holds for the worst element of any token, and most are far more accurate.
 const STATE_ERROR: f64 = 0.25;
-/// The sentences that are simulated at once.
-const CHUNK: usize = 32;
+/// The sentences that are simulated at once. Up to eight share a thread.
+const CHUNK: usize = 128;
 
 /// A model, whose files are in the folder of its name.
 pub struct Transformer {
@@ -174,13 +174,17 @@ impl Transformer {
         let runs = accepted.len().max(bench.runs());
         let mut times = Vec::new();
         let mut score = Score::new(self.rule);
-        for &index in show::progress("evaluating", Some(runs)).wrap_iter(accepted.iter().cycle().take(runs)) {
+        let exact =
+            task.loaded.exact_many(&accepted.iter().map(|&index| task.sentences[index].clone()).collect::<Vec<_>>())?;
+        let bar = show::progress("evaluating", Some(runs));
+        for (&index, exact) in bar.wrap_iter(accepted.iter().zip(&exact).cycle().take(runs)) {
             let sentence = &task.sentences[index];
             let input = server.upload(&client.encrypt(sentence)?)?;
             let output = bench.timed(&mut times, || Ok(server.evaluate(&input)?))?;
             let found = client.decrypt(&server.download(&output)?).with_context(|| format!("sentence {index}"))?;
-            score.add(&found[0], &task.loaded.exact(sentence)?[0], &sentence[task.mask]);
+            score.add(&found[0], &exact[0], &sentence[task.mask]);
         }
+        drop(bar);
         let figure = score.checked()?;
         let timing = bench.timing(times, || Ok(server.evaluate(&first).map(drop)?))?;
 
