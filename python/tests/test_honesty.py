@@ -28,6 +28,11 @@ def incomes_and_shares(count):
     return np.column_stack([rng.uniform(2e4, 1.5e5, count), rng.uniform(0, 1, count)])
 
 
+def test_a_batch_is_normalised_along_the_same_axis_as_one_sample():
+    program, x = compiled(lambda x: x * 1, (3, 3), batch=2, mean=[0, 0.5, 1]), uniform((2, 3, 3))
+    assert_close(program.simulate(x), x - [0, 0.5, 1], 1e-4)
+
+
 def test_a_small_column_is_compared_as_finely_as_a_large_one():
     program = calibrated(lambda x: x > [50_000, 0.5], incomes_and_shares(200))
     for row, expected in [([80_000, 0.9], [1, 1]), ([49_000, 0.51], [0, 1]), ([50_000, 0.5], [0, 0])]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import comte
+from support import assert_close, uniform
 
 
 @comte.function(total=comte.Tensor(8, bounds=(0, 1e7)), day=comte.Tensor(8, bounds=(0, 1e4)))
@@ -68,3 +69,14 @@ def test_a_carried_total_is_another_programs_input():
 def test_a_link_that_makes_no_sense_is_refused(options, words):
     with pytest.raises(comte.InputError, match=words):
         add.compile(**options)
+
+
+def test_a_tall_matrix_that_is_carried_multiplies_a_vector():
+    tall, vector = comte.Tensor((1 << 14, 2), (-1, 1)), np.array([1, -0.5])
+    step = comte.function(rows=tall, v=comte.Tensor(2, (-1, 1)), new=tall)(lambda rows, v, new: (new / 2, rows @ v))
+    client, server = session(step.compile(insecure_ring=11, carry="rows"))
+    rows = uniform(tall.shape)
+    state = client.encrypt(rows=rows)
+    for last in rows, rows / 2:
+        state = server.run(state, client.encrypt(v=vector, new=rows))
+        assert_close(client.decrypt(state)[1], last @ vector, 1e-3)

@@ -120,6 +120,10 @@ MODELS = {
 }
 
 
+# The encrypted tensors, if they are not the embeddings and one mask.
+SENT = {"vit": 1, "mean": 3, "masked shares": 3, "last real token": 3}
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_pytorchs_tensors_in_order(name):
     make, draw = MODELS[name]
@@ -128,8 +132,7 @@ def test_a_model_gives_pytorchs_tensors_in_order(name):
     found = program.simulate_many(**tested)
     for part, exact in zip(found if isinstance(found, tuple) else [found], tensors(module, tested), strict=True):
         assert_close(part[:, 0], exact, ERROR)
-    sent = 3 if name in ("mean", "masked shares", "last real token") else min(len(inputs), 2)
-    assert sum(operation.kind == "input" for operation in program.operations) <= sent
+    assert sum(operation.kind == "input" for operation in program.operations) == SENT.get(name, 2)
 
 
 def test_scores_with_a_masks_filling_get_a_warning():

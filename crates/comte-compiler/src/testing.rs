@@ -134,7 +134,7 @@ pub fn graph(shape: &[usize], build: impl FnOnce(&mut Graph, Value) -> Result<Va
 
 pub fn expanded(graph: &Graph) -> Primitives {
     let inputs = InputSpec::all(graph, &Options::default()).unwrap();
-    expand(&graph.recognised(None).unwrap().graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>(), None)
+    expand(&graph.recognised(None).unwrap().graph, &inputs.iter().map(InputSpec::grids).collect::<Vec<_>>(), &[], None)
 }
 
 /// The primitives of a calibrated program. Any input but the first may be a mask.
@@ -142,7 +142,7 @@ pub fn surveyed(graph: &Graph, samples: &[Vec<Array>]) -> Primitives {
     let flags: Vec<bool> = (0..graph.inputs().len()).map(|index| index > 0).collect();
     let graph = graph.recognised(Some(&flags)).unwrap().graph;
     let survey = Survey::new(&graph, samples.len(), |index| samples[index].clone()).unwrap();
-    expand(&graph, &vec![Striped::uniform(None); flags.len()], Some(&survey))
+    expand(&graph, &vec![Striped::uniform(None); flags.len()], &[], Some(&survey))
 }
 
 /// A graph's primitives, with their ranges from its bounds.

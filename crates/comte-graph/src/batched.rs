@@ -16,10 +16,7 @@ impl Graph {
         let mut batching = Batching { single: self, graph: Self::new(), count, values: vec![None; self.nodes().len()] };
         for input in self.inputs() {
             let shape = self.shape(input.value);
-            let port = batching.graph.input_in(&input.name, &batching.port_shape(shape), input.domain.clone())?;
-            if input.is_exempt {
-                batching.graph.exempt_from_calibration(port);
-            }
+            let port = batching.graph.input_like(input, &batching.port_shape(shape))?;
             batching.values[input.value.0] = Some(batching.graph.reshape(port, &batching.stacked(shape))?);
         }
         for index in self.liveness().needed() {

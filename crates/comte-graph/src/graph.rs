@@ -15,6 +15,8 @@ pub struct Input {
     pub domain: Domain,
     /// Whether samples leave alone the ranges of the sums and products that are made from such inputs only.
     pub is_exempt: bool,
+    /// Its shape before any [batching](Graph::batched).
+    pub sample_shape: Vec<usize>,
 }
 
 /// A result.
@@ -75,7 +77,14 @@ impl Graph {
         domain.check(shape).map_err(|error| error.within(&format!("input {name:?}")))?;
         let label = Label::Name(name.into());
         let value = self.append(Node { op: Op::Input(self.inputs.len()), shape: shape.to_vec(), label });
-        self.inputs.push(Input { name: name.into(), value, domain, is_exempt: false });
+        self.inputs.push(Input { name: name.into(), value, domain, is_exempt: false, sample_shape: shape.to_vec() });
+        Ok(value)
+    }
+
+    /// Adds an input of another graph, with this shape.
+    pub(crate) fn input_like(&mut self, other: &Input, shape: &[usize]) -> Result<Value> {
+        let value = self.input_in(&other.name, shape, other.domain.clone())?;
+        *self.inputs.last_mut().expect("it was just added") = Input { value, ..other.clone() };
         Ok(value)
     }
 

@@ -22,6 +22,13 @@ fn encrypted_digits_are_read_correctly() {
 }
 
 #[test]
+fn samples_in_batches_keep_their_order_even_if_the_last_batch_is_not_full() {
+    let folder = Folder::new();
+    folder.succeed(&format!("infer digits.onnx images.npy {DIGITS} --limit 3 --batch 2 --simulate -o scores.json"));
+    assert_eq!(top_classes(&folder.json("scores.json")), LABELS);
+}
+
+#[test]
 fn an_explanation_has_a_row_for_each_layer_whose_shares_add_up() {
     let outcome = Folder::new().succeed(&format!("compile digits.onnx {DIGITS} --explain -o digits.comte"));
     let rows: Vec<&str> = outcome.stdout.lines().filter(|line| line.ends_with('%')).collect();

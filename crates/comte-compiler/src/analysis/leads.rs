@@ -2,15 +2,12 @@
 
 /// The lead of each row of one sample. There are none unless the shape is that of class scores.
 pub(crate) fn leads(shape: &[usize], scores: impl Iterator<Item = f64>) -> Vec<f64> {
-    // A batched model keeps each sample's own first axis of length 1.
-    let row = if let [_, 1, row @ ..] | [_, row @ ..] = shape
-        && !row.is_empty()
-    {
-        row
-    } else {
-        shape
+    let classes = match *shape {
+        [classes @ (2..)] | [_, classes @ (2..)] | [_, classes @ (2..), 1, 1] => classes,
+        // A batched model keeps each sample's own first axis of length 1.
+        [(2..), 1, classes @ (2..)] | [(2..), 1, classes @ (2..), 1, 1] => classes,
+        _ => return Vec::new(),
     };
-    let ([classes @ (2..)] | [classes @ (2..), 1, 1]) = *row else { return Vec::new() };
     scores.collect::<Vec<f64>>().chunks(classes).map(lead).collect()
 }
 
@@ -31,6 +28,7 @@ mod tests {
         assert_eq!(leads(&[2, 3], scores.into_iter()), [2.5, 0.0]);
         assert_eq!(leads(&[2, 1, 3, 1, 1], scores.into_iter()), [2.5, 0.0]);
         assert_eq!(leads(&[6], scores.into_iter()), [1.0]);
+        assert_eq!(leads(&[1, 1, 6], scores.into_iter()), []);
         assert_eq!(leads(&[1, 2, 3], scores.into_iter()), []);
     }
 }

@@ -1,6 +1,6 @@
 //! What to tell the author of a program whose error is too large.
 
-use comte_graph::{Figure, Interval, Op};
+use comte_graph::{Figure, Interval, MASK_FILL, Op};
 
 use super::allowance::usual_count;
 use super::study::Study;
@@ -23,8 +23,11 @@ pub(super) fn warnings(study: &Study, profiles: &[Profile], errors: &[f64]) -> V
     let swamped = outputs.filter_map(|(((output, &node), profile), &error)| {
         let variation = profile.variation?;
         let is_useless = study.calibration.is_none() && study.ranges.of(node).radius() > USELESS * variation.large;
-        let difference =
-            if is_useless || study.graph.has_filling(output.value) { variation.small } else { variation.large };
+        let difference = if is_useless || study.graph.has_filling(output.value, MASK_FILL) {
+            variation.small
+        } else {
+            variation.large
+        };
         (LEAST_CONTRAST * error > difference).then(|| {
             format!(
                 "output {:?} may be off by {}, which would swamp results that differ by {}; {}",
@@ -63,8 +66,11 @@ pub(super) fn gap_warning(study: &Study) -> Option<String> {
 /// What would make a program more accurate.
 pub(super) fn remedy(study: &Study) -> String {
     let is_filled = |value| match *study.graph.op(value) {
-        Op::Reduce { input, .. } => study.graph.has_filling(input),
-        _ => study.graph.outputs().iter().any(|output| output.value == value) && study.graph.has_filling(value),
+        Op::Reduce { input, .. } => study.graph.has_filling(input, MASK_FILL),
+        _ => {
+            study.graph.outputs().iter().any(|output| output.value == value)
+                && study.graph.has_filling(value, MASK_FILL)
+        }
     };
     if study.graph.live().any(is_filled) {
         return "fill masked values with a number just below the others, since only a softmax can take one such as -1e9".into();

@@ -163,13 +163,14 @@ fn primitives(
         graph.exempt_from_calibration(graph.inputs()[mask].value);
     }
     let grids: Vec<_> = inputs.iter().map(InputSpec::grids).collect();
+    let linked: Vec<usize> = (0..inputs.len()).filter(|&input| declared.is_linked(input)).collect();
     if samples.is_empty() {
-        return Ok(expand(&graph, &grids, None));
+        return Ok(expand(&graph, &grids, &linked, None));
     }
     let sample = |index: usize| samples::normalised(inputs, &samples[index]);
     let graph = graph.without_empty_rows((0..samples.len()).map(sample))?.unwrap_or(graph);
     let survey = Survey::new(&graph, samples.len(), sample)?;
-    Ok(expand(&graph.with_channel_orders(&survey.channel_orders)?, &grids, Some(&survey)))
+    Ok(expand(&graph.with_channel_orders(&survey.channel_orders)?, &grids, &linked, Some(&survey)))
 }
 
 /// Whether the client only compares the elements of an output's tensor with each other.

@@ -24,7 +24,8 @@ use crate::stage::{Fact, Margin, Primitive, Primitives};
 use crate::{contraction, matrix_vector};
 
 /// `graph` has been recognised, and `inputs` has the grids of each input. A calibrated program has a survey.
-pub(crate) fn expand(graph: &Graph, inputs: &[Grids], survey: Option<&Survey>) -> Primitives {
+/// The `linked` inputs come from an earlier run, in whatever layout that leaves them.
+pub(crate) fn expand(graph: &Graph, inputs: &[Grids], linked: &[usize], survey: Option<&Survey>) -> Primitives {
     let count = graph.nodes().len();
     let mut expansion = Expansion {
         graph,
@@ -43,7 +44,9 @@ pub(crate) fn expand(graph: &Graph, inputs: &[Grids], survey: Option<&Survey>) -
         expansion.builder.primitives.exempt_inputs.extend(input.is_exempt.then_some(index));
     }
     let read = graph.live().flat_map(|value| graph.op(value).operands());
+    let linked = linked.iter().map(|&input| graph.inputs()[input].value);
     read.chain(graph.outputs().iter().map(|output| output.value))
+        .chain(linked)
         .for_each(|value| expansion.readers[value.index()] += 1);
     for value in graph.live() {
         let node = &graph.nodes()[value.index()];
@@ -103,6 +106,7 @@ struct Expansion<'a> {
     builder: Builder,
     /// For each of the graph's encrypted tensors so far.
     operands: Vec<Option<Operand>>,
+    /// An output and a link count as readers too.
     readers: Vec<usize>,
     /// How many have been expanded.
     softmaxes: usize,

@@ -27,6 +27,9 @@ pub(crate) use self::pattern::{Empty, Pattern, map_shared, vector};
 pub(crate) use self::rows::RowPlaces;
 pub(crate) use self::skewed::{Frame, Shifts, Skewed};
 
+/// The most elements whose positions are listed in order to compare two layouts.
+const MOST_COMPARED: usize = 1 << 16;
+
 /// A tensor smaller than a ciphertext repeats with a power-of-two period. A larger one fills several ciphertexts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
@@ -172,6 +175,12 @@ impl Layout {
     /// Whether every slot holds an element.
     pub fn is_full(&self) -> bool {
         self.size() == self.capacity()
+    }
+
+    /// Whether it puts every element where another layout does. Large ones must have the same tiles too.
+    pub fn places_like(&self, other: &Self) -> bool {
+        let are_alike = (self.period, self.ciphertexts) == (other.period, other.ciphertexts);
+        self == other || (are_alike && self.size() <= MOST_COMPARED && self.positions() == other.positions())
     }
 
     /// For each element, its ciphertext times the period, plus its slot.

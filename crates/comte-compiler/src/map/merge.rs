@@ -38,7 +38,6 @@ impl Map {
                 }
                 self.view_after(view, inner)
             }
-
             (Matrix::Layer(layer), Matrix::View(view)) if view.is_injective() => {
                 let input_scale = layer.input_scale.times(&inner.scale).before_view(view);
                 let layer = Layer { input_scale, before: composed(&layer.before, view), ..layer.clone() };

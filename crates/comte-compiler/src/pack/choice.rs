@@ -162,16 +162,10 @@ fn unchanged<'a>(sources: &'a [Source<'a>], shape: &[usize]) -> impl Iterator<It
 /// Adds the layouts that put some element elsewhere than all the known ones do.
 fn extend(known: &mut Vec<Layout>, more: impl IntoIterator<Item = Layout>) {
     for layout in more {
-        if !known.iter().any(|other| are_same(other, &layout)) {
+        if !known.iter().any(|other| other.places_like(&layout)) {
             known.push(layout);
         }
     }
-}
-
-/// Whether two layouts put every element in the same place. Large ones must have the same tiles too.
-pub(super) fn are_same(a: &Layout, b: &Layout) -> bool {
-    let are_alike = (a.period, a.ciphertexts) == (b.period, b.ciphertexts);
-    a == b || (are_alike && a.size() <= SMALL_TENSOR && a.positions() == b.positions())
 }
 
 fn structured(sources: &[Source], layout: &Layout) -> Vec<Vec<Route>> {

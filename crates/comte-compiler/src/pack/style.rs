@@ -2,7 +2,6 @@
 
 use comte_graph::Convolution;
 
-use super::choice::are_same;
 use super::sequences::Sequences;
 use crate::layout::{Canvas, Layout, Order};
 use crate::stage::{Kind, Lowered};
@@ -42,7 +41,7 @@ impl Style {
         let mut known: Vec<Vec<Layout>> = Vec::new();
         for order in Order::ALL {
             let layouts: Vec<Layout> = inputs.iter().map(|shape| order.layout(shape, slots)).collect();
-            if !known.iter().any(|others| others.iter().zip(&layouts).all(|(a, b)| are_same(a, b))) {
+            if !known.iter().any(|others| others.iter().zip(&layouts).all(|(a, b)| a.places_like(b))) {
                 known.push(layouts);
                 styles.push(Self::Ordered(order));
             }

@@ -50,7 +50,7 @@ impl InputSpec {
         let name = &input.name;
         let shape = graph.shape(input.value).to_vec();
         let (factor, offset) = match &options.normalisation {
-            Some(normalisation) if index == 0 => normalisation.affine(&shape)?,
+            Some(normalisation) if index == 0 => normalisation.affine(&input.sample_shape)?,
             _ => (Striped::one(), Striped::zero()),
         };
         let domain = input.domain.or(&options.domain_of(name));

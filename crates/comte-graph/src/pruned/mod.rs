@@ -31,10 +31,7 @@ impl Graph {
         let values = vec![None; self.nodes().len()];
         let mut pruning = Pruning { whole: self, kept: &kept, graph: Self::new(), values, slices: HashMap::new() };
         for input in self.inputs() {
-            let value = pruning.graph.input_in(&input.name, self.shape(input.value), input.domain.clone())?;
-            if input.is_exempt {
-                pruning.graph.exempt_from_calibration(value);
-            }
+            let value = pruning.graph.input_like(input, self.shape(input.value))?;
             pruning.values[input.value.0] = Some(value);
         }
         for index in self.liveness().needed() {

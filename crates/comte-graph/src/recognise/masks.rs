@@ -44,21 +44,22 @@ impl Graph {
         Masked { scores, kept }
     }
 
-    /// Whether element-wise steps have put a mask's filling into some scores, in a graph as it was written.
-    pub fn has_filling(&self, scores: Value) -> bool {
-        self.has_filling_within(scores, LOOK_BACK)
+    /// Whether element-wise steps have put a mask's filling of at most `fill` into some scores, in a graph as it was written.
+    pub fn has_filling(&self, scores: Value, fill: f64) -> bool {
+        self.has_filling_within(scores, fill, LOOK_BACK)
     }
 
-    fn has_filling_within(&self, value: Value, depth: usize) -> bool {
+    fn has_filling_within(&self, value: Value, fill: f64, depth: usize) -> bool {
         let op = self.op(value);
         let is_filling = |array: &Array| {
-            let [fills, zeros] =
-                [|x| x <= MASK_FILL, |x| x == 0.0].map(|test| array.data().iter().filter(|&&x| test(x)).count());
+            let range = Interval::of(array.data().iter().copied());
             // What is added to all the scores alike is a bias.
-            fills > 0 && fills + zeros == array.data().len() && (zeros > 0 || !matches!(op, Op::Combine(_)))
+            let is_bias = matches!(op, Op::Combine(_)) && range.high < 0.0;
+            range.low <= fill && !is_bias && array.data().iter().all(|&x| x <= fill || x == 0.0)
         };
-        let has_one =
-            |operand| self.as_constant(operand).map_or_else(|| self.has_filling_within(operand, depth - 1), is_filling);
+        let has_one = |operand| {
+            self.as_constant(operand).map_or_else(|| self.has_filling_within(operand, fill, depth - 1), is_filling)
+        };
         depth > 0
             && matches!(op, Op::View { .. } | Op::Combine(_) | Op::Multiply(..) | Op::Select { .. })
             && op.operands().into_iter().any(has_one)

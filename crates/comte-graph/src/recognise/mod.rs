@@ -43,10 +43,7 @@ impl Graph {
     fn rewritten(&self, mut rule: impl FnMut(&mut Rewrite, Value) -> Result<Option<Value>>) -> Result<Self> {
         let mut rewrite = Rewrite { old: self, new: Self::new(), values: vec![None; self.nodes().len()] };
         for input in self.inputs() {
-            let value = rewrite.new.input_in(&input.name, self.shape(input.value), input.domain.clone())?;
-            if input.is_exempt {
-                rewrite.new.exempt_from_calibration(value);
-            }
+            let value = rewrite.new.input_like(input, self.shape(input.value))?;
             rewrite.values[input.value.0] = Some(value);
         }
         for value in self.live().filter(|&value| !matches!(self.op(value), Op::Input(_))) {

@@ -6,7 +6,6 @@ use comte_graph::{Comparison, Function, Graph, MASK_FILL, Value};
 
 use super::constants::{fold_pair, truth};
 use crate::call::{Call, Result, refuse};
-
 use crate::tensor::{Kind, Tensor};
 
 type Binary = fn(&mut Graph, Value, Value) -> comte_graph::Result<Value>;

@@ -8,14 +8,17 @@ use crate::call::{Call, Result, refuse};
 use crate::tails::Hint;
 use crate::tensor::{Kind, Tensor};
 
-/// The server's version stays unused, and is dropped, unless another node computes with it. Masked scores are the exception:
-/// they have far too wide a range to be sent, so the server takes their softmax.
+/// Beside a mask's filling of this or less, an encrypted score would keep too few digits.
+const VAST_FILL: f64 = -1e6;
+
+/// The server's version stays unused, and is dropped, unless another node computes with it. But it takes the softmax of
+/// scores with a [vast](VAST_FILL) filling itself.
 fn shares(c: &mut Call, scores: &Tensor, axis: usize, log: bool) -> Result<Tensor> {
     let (value, step) = match log {
         false => (c.graph.softmax(scores.value, axis)?, Finish::Softmax(axis)),
         true => (c.graph.log_softmax(scores.value, axis)?, Finish::LogSoftmax(axis)),
     };
-    let is_masked = !log && scores.client.is_none() && c.graph.has_filling(scores.value);
+    let is_masked = !log && scores.client.is_none() && c.graph.has_filling(scores.value, VAST_FILL);
     Ok(Tensor { value, client: (!is_masked).then(|| scores.then([step])), ..scores.clone() })
 }
 

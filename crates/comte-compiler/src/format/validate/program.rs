@@ -68,6 +68,8 @@ impl Context<'_> {
         let Tensor { shape, bound: _, name: _ } = tensor;
         let layout = item(&self.program.scheduled.layouts, layout.0, "layout")?;
         check_shape(shape, layout)?;
+        let is_by_diagonals = matches!(layout.placement, Placement::Diagonals(_));
+        require(!is_by_diagonals || matches!(kind, Kind::Input(_)), "only an input can lie by its diagonals")?;
         match kind {
             Kind::Input(index) => {
                 let size = self.program.spec.inputs.get(*index).map(InputSpec::size);
