@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use comte_graph::{Corner, Extent, Interval, PiecewiseLinear};
+use comte_math::chebyshev;
 use comte_math::sign::Composite;
 
 use super::pending::Pending;
@@ -70,10 +71,13 @@ impl Writer<'_> {
             coefficients[0] -= offset.at(element);
             coefficients.iter_mut().for_each(|coefficient| *coefficient /= scale.at(element));
         }
+        // A channel that the samples leave nearly silent has a small scale, but can wake anywhere within its interval.
+        let at_ends = series.iter().flat_map(|series| [-1.0, 1.0].map(|end| chebyshev::evaluate(series, end).abs()));
+        let bound = if self.ranges.is_graded(call.node) { at_ends.fold(1.0, f64::max) } else { 1.0 };
         let doublings = usize::from(self.normalises).max(*doublings);
         let polynomial =
             Arc::new(Polynomial { channels: channels.clone(), series, intervals: intervals.clone(), doublings });
-        let step = self.push(call.node, Kind::Polynomial { input: argument, polynomial }, 1.0, &scale);
+        let step = self.push(call.node, Kind::Polynomial { input: argument, polynomial }, bound, &scale);
         self.scaled(step, scale, offset)
     }
 
