@@ -87,6 +87,10 @@ impl Goal {
                 Self { gain, ..goal(&targets, &tight) },
                 Self { gain, ..goal(&targets, &loose) },
             ];
+            // A count would otherwise be squeezed into [-1, 1], and need a far larger scale.
+            if profiles.iter().any(|profile| profile.grid.is_some()) {
+                goals.swap(0, 1);
+            }
             goals.dedup();
             return goals;
         }

@@ -27,6 +27,9 @@ const PAIRED_SPREAD: f64 = 8.0;
 /// A polynomial diverges once its degree times an imaginary part is about 10. Noise of this deviation gets there in one slot of 10^9.
 const SAFE_IMAGINARY: f64 = 2.0 / 3.0;
 
+/// Up to this degree, noise that is too large leaves the interval before it makes a polynomial diverge, and simulation sees that.
+const TAME_DEGREE: usize = 15;
+
 /// How many times as fast as at zero a sign's stages oscillate near the end of their interval, which has a slack of 1/64.
 const STEEPNESS_AT_ENDS: f64 = 4.0;
 
@@ -109,7 +112,9 @@ impl Noise {
             let own = inherited.hypot(noise.absolute);
             let mut magnified = 0.0;
             if let Kind::Polynomial { input, polynomial } = &step.kind {
-                largest = largest.max(polynomial.degree() as f64 * worst[input.0]);
+                if polynomial.degree() > TAME_DEGREE || polynomial.is_steep() {
+                    largest = largest.max(polynomial.degree() as f64 * worst[input.0]);
+                }
                 magnified = polynomial.slope_at_zero() * worst[input.0];
             }
             ordinary.push(own);
