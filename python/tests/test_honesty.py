@@ -33,6 +33,11 @@ def test_a_batch_is_normalised_along_the_same_axis_as_one_sample():
     assert_close(program.simulate(x), x - [0, 0.5, 1], 1e-4)
 
 
+def test_a_count_under_a_stated_target_needs_no_large_scale():
+    program = compiled(lambda x: (x > 0.7).sum(), 50_000, insecure_ring=None, resolution=0.18, target_error=0.4)
+    assert program.report.scale_bits == 30
+
+
 def test_a_small_column_is_compared_as_finely_as_a_large_one():
     program = calibrated(lambda x: x > [50_000, 0.5], incomes_and_shares(200))
     for row, expected in [([80_000, 0.9], [1, 1]), ([49_000, 0.51], [0, 1]), ([50_000, 0.5], [0, 0])]:
