@@ -10,6 +10,7 @@ mod splits;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use comte_ckks::keys::selection::Sharing;
 use comte_ckks::{Level, Parameters};
 
 use self::ends::Ends;
@@ -30,9 +31,14 @@ const NOISE_PRICE: f64 = 0.1;
 const LARGEST_LOWEST_RESULT: f64 = 32.0;
 pub(crate) const RESULT_ROOM: f64 = 64.0;
 
+/// The factor in time that [`Placement::frugal`] costs a convolutional network, by the cost of its plans.
+const FRUGAL_SLOWDOWN: f64 = 1.1;
+
 /// Where the bootstraps go.
 #[derive(Clone)]
 pub(crate) struct Placement {
+    /// Whether rotations are made with few keys, rather than quickly.
+    pub is_frugal: bool,
     /// The start of a segment, by the index of its first step.
     cuts: BTreeMap<usize, Cut>,
     ends: Ends,
@@ -137,7 +143,7 @@ impl<'a> Planner<'a> {
             paths[start].iter_mut().for_each(|path| path.available.clear());
         }
         let seconds = paths[count].as_ref()?.seconds;
-        let mut placement = Placement { cuts: BTreeMap::new(), ends: self.ends.clone(), seconds };
+        let mut placement = Placement { is_frugal: false, cuts: BTreeMap::new(), ends: self.ends.clone(), seconds };
         let mut end = count;
         while end > 0 {
             let path = paths[end].take()?;
@@ -229,6 +235,11 @@ struct Placed {
 }
 
 impl Placement {
+    /// The same placement, with rotations that take fewer keys and more time.
+    pub fn frugal(&self) -> Self {
+        Self { is_frugal: true, seconds: FRUGAL_SLOWDOWN * self.seconds, ..self.clone() }
+    }
+
     /// How many carried inputs are bootstrapped as they arrive.
     pub fn refreshed_inputs(&self) -> usize {
         self.ends.refreshed.len()
@@ -243,7 +254,7 @@ impl Placement {
         let result_levels = packed.results.iter().zip(&self.ends.departures).map(|(result, &departure)| {
             result_level(packed.steps[result.0].tensor.bound, parameters).max(Level(departure))
         });
-        let mut splits = Splits::new(packed, parameters);
+        let mut splits = Splits::new(packed, parameters, self.is_frugal);
         let steps = placed.iter().zip(levels).map(|(Placed { kind, value }, level)| Step {
             kind: kind.advanced(|operand| operand, |term| splits.split(&term.route, level + 1)),
             tensor: packed.steps[value.0].tensor.clone(),
@@ -259,9 +270,10 @@ impl Placement {
             alarms: Alarms::default(),
             layouts: packed.layouts.clone(),
             // Two bits at a time are faster but take half as many keys again, which matters unless a bootstrap dwarfs them.
-            radix_bits: if parameters.recipe().is_some() { 2 } else { 1 },
+            radix_bits: if parameters.recipe().is_some() && !self.is_frugal { 2 } else { 1 },
             bootstrap_period: bootstraps.map(|step| packed.layout(step.value).period).max().unwrap_or(1),
             pairs_bootstraps: true,
+            key_sharing: if self.is_frugal { Sharing::Frugal } else { Sharing::Narrow },
         };
         (scheduled, placed.iter().map(|step| packed.steps[step.value.0].origin).collect())
     }
@@ -358,5 +370,24 @@ mod tests {
         });
         let kinds = kinds(&graph, 2, Some(BootstrapRequest::with_precision(8))).unwrap();
         assert!(kinds.contains("lB*lB*"), "{kinds}");
+    }
+
+    #[test]
+    fn a_frugal_placement_of_dense_layers_has_much_smaller_keys() {
+        let graph = graph(&[1, 256], |g, x| {
+            let weights = (0..256 * 256).map(|i| f64::from(i % 7 + 1) / 9999.0).collect::<Vec<_>>();
+            let weights = g.constant(Array::new(&[256, 256], weights)?);
+            (0..6).try_fold(x, |y, _| g.matmul(y, weights).and_then(|y| g.mul(y, y)))
+        });
+        let bootstrap = Some(BootstrapRequest::with_precision(8));
+        let request = Request { log_degree: 16, scale_bits: 30, depth: 12, bootstrap, security: Security::default() };
+        let parameters = Parameters::generate(&request).unwrap();
+        let packed = pack(&lowered(&graph), 1 << 15, Memory::Ample);
+        let fast = place_bootstraps(&packed, &parameters).unwrap();
+        let [frugal, fast] = [fast.frugal(), fast].map(|placement| {
+            let circuit = crate::emit::emit(&placement.apply(&packed, &parameters).0, &parameters);
+            circuit.requirements(&parameters).unwrap().key_bytes as f64
+        });
+        assert!(frugal < 0.7 * fast, "{frugal} against {fast}");
     }
 }

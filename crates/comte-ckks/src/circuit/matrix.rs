@@ -51,6 +51,14 @@ impl Split {
         Self::cheapest_usable(rotations, slots, giant_cost, |_| true)
     }
 
+    /// The split with the fewest steps among those whose modulus is a power of two, which other matrices are likely to share.
+    pub fn fewest_keys(rotations: &[i64], slots: usize) -> Self {
+        let candidates = (0..=slots.ilog2()).rev().map(|log| Self { modulus: 1 << log, offset: 0 });
+        let keys =
+            |split: &Self| split.steps(rotations.iter().copied(), slots).iter().map(BTreeSet::len).sum::<usize>();
+        candidates.min_by_key(keys).expect("there is a modulus")
+    }
+
     fn cheapest_usable(
         rotations: &[i64],
         slots: usize,

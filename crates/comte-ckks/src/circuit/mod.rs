@@ -152,9 +152,9 @@ impl Circuit {
         self.expanded_on_use.insert(self.section);
     }
 
-    /// Lets more levels share each rotation key. That suits a circuit that makes the same rotations at many levels.
-    pub fn share_keys_widely(&mut self) {
-        self.key_sharing = Sharing::Wide;
+    /// Lets levels share each rotation key at least this readily.
+    pub fn share_keys(&mut self, sharing: Sharing) {
+        self.key_sharing = self.key_sharing.max(sharing);
     }
 
     /// Sets the tag of the nodes that follow. A call's cost is reported under the tag of its first node.

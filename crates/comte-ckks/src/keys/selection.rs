@@ -10,16 +10,23 @@ use crate::{Parameters, Result};
 
 /// How much slower than its own best key a level may switch, in order to share the key of higher levels.
 const SHARING_TOLERANCE: f64 = 1.1;
-/// The same where that makes the keys smaller and there is no bootstrap, since making and sending a key takes far longer than using it.
-const LEVELED_TOLERANCE: f64 = 1.5;
+/// The same where that makes the keys smaller and their size matters most. It does without a bootstrap, since making
+/// and sending a key then takes far longer than using it.
+const FRUGAL_TOLERANCE: f64 = 1.5;
+/// A switch over so few limbs takes too little of a program's time to deserve a key of its own.
+const FEW_LIMBS: usize = 5;
 
 /// How readily levels share their keys.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Sharing {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sharing {
+    /// Only where that costs little time.
     #[default]
     Narrow,
-    /// A level is not charged for the auxiliary primes that its switches leave out, so most levels share one key.
+    /// A level is not charged for the auxiliary primes that its switches leave out, so most levels share one key. That
+    /// suits a circuit that makes the same rotations at many levels.
     Wide,
+    /// The same, and a level accepts a much slower switch if that saves keys.
+    Frugal,
 }
 
 /// Keys for these uses, each over no more primes than its levels need.
@@ -84,13 +91,14 @@ fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)], sharing: Sharing) -
             && let Ok(wider) = Gadget::best(parameters, gadget.window().union(own.window()))
         {
             let joined = [&members[..], &[level]].concat();
-            let saves = parameters.recipe().is_none()
-                && limbs(&joined, &wider) < limbs(members, gadget) + limbs(&[level], &own);
-            let tolerance = if saves { LEVELED_TOLERANCE } else { SHARING_TOLERANCE };
+            let saves = limbs(&joined, &wider) < limbs(members, gadget) + limbs(&[level], &own);
+            let is_cheap = wider.window().limbs() <= FEW_LIMBS;
+            let is_frugal = is_cheap || sharing == Sharing::Frugal || parameters.recipe().is_none();
+            let tolerance = if saves && is_frugal { FRUGAL_TOLERANCE } else { SHARING_TOLERANCE };
             let work = |member: &Level| {
                 let own = wider.restrict(parameters.window(*member));
                 let auxiliary =
-                    if sharing == Sharing::Wide { own.auxiliary_needed(parameters, 1.0) } else { own.auxiliary };
+                    if sharing == Sharing::Narrow { own.auxiliary } else { own.auxiliary_needed(parameters, 1.0) };
                 Gadget { auxiliary, ..own }.work()
             };
             if joined.iter().all(|member| work(member) <= tolerance * best_work[member]) {

@@ -39,6 +39,12 @@ const KEY_PRICE: f64 = 1.1;
 /// A chain that is this many times slower than the fastest is not worth having its keys counted.
 const MOST_SLOWDOWN: f64 = 1.6;
 
+/// Keys above this many bytes are worth a search among [frugal](Placement::frugal) programs, which may be so many times
+/// slower than the fastest. It is made only if frugality leaves at most this share of the keys.
+const LARGE_KEYS: f64 = 3e9;
+const MOST_FRUGAL_SLOWDOWN: f64 = 2.0;
+const FRUGAL_SHARE: f64 = 0.8;
+
 /// With two tensors in one bootstrap, a smaller ratio would let its failure probability rise above 2^-128.
 const LEAST_PAIRED_RATIO_BITS: u32 = 5;
 
@@ -58,6 +64,22 @@ impl Candidate {
     fn new(packed: &Arc<Packed>, parameters: Arc<Parameters>) -> Option<Self> {
         let placement = place_bootstraps(packed, &parameters)?;
         Some(Self { parameters, packed: packed.clone(), placement, key_bytes: OnceLock::new() })
+    }
+
+    /// The same, with fewer keys and more time.
+    fn frugal(&self) -> Self {
+        Self { placement: self.placement.frugal(), key_bytes: OnceLock::new(), ..self.clone() }
+    }
+
+    /// Whether its keys are large, and frugality would make them much smaller.
+    fn needs_frugality(&self) -> bool {
+        self.key_bytes() > LARGE_KEYS && self.frugal().key_bytes() <= FRUGAL_SHARE * self.key_bytes()
+    }
+
+    /// The same chain, with room for master keys.
+    fn with_room(&self) -> Option<Self> {
+        let roomy = Self::new(&self.packed, self.parameters.with_room_for_master_keys().ok()?)?;
+        Some(if self.placement.is_frugal { roomy.frugal() } else { roomy })
     }
 
     /// Its steps, and the lowered step behind each.
@@ -89,8 +111,9 @@ impl Candidate {
     /// Whether its room for master keys costs little beside `other`, which has none. Without a bootstrap, the time on a
     /// GPU is mostly launches, so the size of the keys stands for the time on a CPU.
     fn is_worth_its_room(&self, other: &Self) -> bool {
+        let may_grow = other.parameters.recipe().is_some() && self.key_bytes() <= LARGE_KEYS;
         self.seconds() <= MASTER_KEY_PRICE * other.seconds()
-            && (other.parameters.recipe().is_some() || self.key_bytes() <= MASTER_KEY_PRICE * other.key_bytes())
+            && (may_grow || self.key_bytes() <= MASTER_KEY_PRICE * other.key_bytes())
     }
 }
 
@@ -125,9 +148,7 @@ impl<'a> Chooser<'a> {
         if self.options.master_keys.is_some() || self.memory == Memory::Short {
             return Ok(best);
         }
-        let same_chain = best.parameters.with_room_for_master_keys().ok();
-        let mut roomy = same_chain.and_then(|parameters| Candidate::new(&best.packed, parameters));
-        roomy = roomy.filter(|roomy| roomy.is_worth_its_room(&best));
+        let mut roomy = best.with_room().filter(|roomy| roomy.is_worth_its_room(&best));
         if roomy.is_none() && best.parameters.recipe().is_some() {
             self.leaves_room = true;
             roomy = self.search(scale_bits, bootstrap).ok().filter(|roomy| roomy.is_worth_its_room(&best));
@@ -156,7 +177,8 @@ impl<'a> Chooser<'a> {
             _ => given.clone(),
         };
         let packed = self.packing(log_degree);
-        Candidate::new(&packed, parameters).ok_or_else(|| {
+        let found = Candidate::new(&packed, parameters);
+        found.map(|found| if found.needs_frugality() { found.frugal() } else { found }).ok_or_else(|| {
             if let Some(shortfall) = link_shortfall(&packed, given) {
                 return Error::Infeasible(shortfall);
             }
@@ -255,10 +277,16 @@ impl<'a> Chooser<'a> {
         let candidates = (shortest.depth..=longest)
             .into_par_iter()
             .filter_map(|depth| Candidate::new(&packed, self.parameters(&Request { depth, ..shortest.clone() }).ok()?));
-        let mut candidates: Vec<Candidate> = candidates.collect();
+        let candidates: Vec<Candidate> = candidates.collect();
         let fastest = candidates.iter().map(Candidate::seconds).fold(f64::INFINITY, f64::min);
-        candidates.retain(|candidate| candidate.seconds() <= MOST_SLOWDOWN * fastest);
-        self.cheapest(candidates)
+        let within = |slowdown: f64| move |candidate: &Candidate| candidate.seconds() <= slowdown * fastest;
+        let best = self.cheapest(candidates.iter().cloned().filter(within(MOST_SLOWDOWN)).collect())?;
+        if !best.needs_frugality() {
+            return Some(best);
+        }
+        let frugal = candidates.par_iter().map(Candidate::frugal).filter(within(MOST_FRUGAL_SLOWDOWN));
+        let (small, large): (Vec<_>, Vec<_>) = frugal.partition(|found| found.key_bytes() <= LARGE_KEYS);
+        self.cheapest(if small.is_empty() { large } else { small })
     }
 
     fn is_within_budget(&self, candidate: &Candidate) -> bool {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use comte_ckks::Level;
 use comte_ckks::circuit::{Circuit, LinearSum, Matrix, Op, Plain, Split, Wire};
+use comte_ckks::keys::selection::Sharing;
 
 use super::Emitter;
 use crate::contraction::{Contraction, Form};
@@ -37,7 +38,7 @@ impl Emitter<'_> {
         let [groups, query_blocks, key_blocks, bands] = skewed.counts();
         let channel_blocks = contraction.channels.div_ceil(skewed.frame.lanes);
         // Its rotations come again in each layer, at whatever level that layer has reached.
-        self.circuit.share_keys_widely();
+        self.circuit.share_keys(Sharing::Wide);
         let [first, keys] = operands.map(|operand| &self.wires[operand.0]);
         let mut writer = Writer {
             circuit: &mut self.circuit,

@@ -64,6 +64,7 @@ impl<'a> Emitter<'a> {
             ranges: Vec::new(),
             counter: None,
         };
+        emitter.circuit.share_keys(scheduled.key_sharing);
         for (index, step) in scheduled.steps.iter().enumerate() {
             // Small steps stay together in one function, where they fuse.
             let stands_alone = step.expands_weights || scheduled.layouts[step.layout.0].ciphertexts > GROUP / 2;

@@ -17,19 +17,21 @@ const MOST_TILT: f64 = 4.0;
 
 pub(super) struct Splits<'a> {
     parameters: &'a Parameters,
+    /// Whether every route is split for the fewest keys.
+    is_frugal: bool,
     /// That of the program's layers on rows of tokens, if it has any. They all take the same steps, and so the same keys.
     of_rows: Option<Split>,
     known: HashMap<(Level, [usize; 2], Vec<i64>), Split>,
 }
 
 impl<'a> Splits<'a> {
-    pub fn new(packed: &Packed, parameters: &'a Parameters) -> Self {
+    pub fn new(packed: &Packed, parameters: &'a Parameters, is_frugal: bool) -> Self {
         let terms = packed.steps.iter().flat_map(|step| match &step.kind {
             Kind::Linear { terms, .. } => &terms[..],
             _ => &[],
         });
         let of_rows = terms.filter_map(|term| paired_split(&term.route)).max_by_key(|split| split.modulus);
-        Self { parameters, of_rows, known: HashMap::new() }
+        Self { parameters, is_frugal, of_rows, known: HashMap::new() }
     }
 
     /// For a route whose argument is at this level.
@@ -51,6 +53,9 @@ impl<'a> Splits<'a> {
                 babies == split.modulus as usize && giants <= 2 * babies
             };
             self.of_rows.filter(is_dense).unwrap_or_else(|| {
+                if self.is_frugal {
+                    return Split::fewest_keys(rotations, slots);
+                }
                 let tilt = (*outputs as f64 / *inputs as f64).clamp(MOST_TILT.recip(), MOST_TILT);
                 let saves_keys = parameters.recipe().is_none() && rotations.len() > MANY_DIAGONALS;
                 let giant_cost = if saves_keys { 1.0 } else { tilt * Split::giant_cost(parameters, level) };

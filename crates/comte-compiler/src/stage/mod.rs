@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use comte_ckks::Level;
 use comte_ckks::circuit::Split;
+use comte_ckks::keys::selection::Sharing;
 
 pub(crate) use self::alarms::{Alarms, COUNTER_LEVELS, Counted, MOST_DOUBLINGS, watched_power};
 pub(crate) use self::links::{Carried, Given, Links};
@@ -129,6 +130,8 @@ pub(crate) struct Scheduled {
     pub bootstrap_period: usize,
     /// Whether the ciphertexts of a step are bootstrapped two at a time, which takes one more key.
     pub pairs_bootstraps: bool,
+    /// How the keys are chosen. It is not stored, as a program stores the keys that were.
+    pub key_sharing: Sharing,
 }
 
 #[derive(Clone, Debug, PartialEq)]

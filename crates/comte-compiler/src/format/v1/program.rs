@@ -35,6 +35,7 @@ impl wire::Program {
             radix_bits: if spec.parameters.bootstrap.is_some() { 2 } else { 1 },
             bootstrap_period: bootstrapped.map(|step| layouts[step.layout.0].period).max().unwrap_or(1),
             pairs_bootstraps: false,
+            key_sharing: Default::default(),
             steps,
             result_levels: vec![Level::BASE; results.len()],
             results: results.into_iter().map(StepId).collect(),

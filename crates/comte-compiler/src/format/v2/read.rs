@@ -48,6 +48,7 @@ impl Description<wire::Program> {
             radix_bits: program.radix_bits,
             bootstrap_period: program.bootstrap_period,
             pairs_bootstraps: program.pairs_bootstraps,
+            key_sharing: Default::default(),
         };
         Ok(Program { spec: reader.client(program.spec)?, report: report(program.report), scheduled })
     }

@@ -38,6 +38,7 @@ impl Description<wire::Program> {
             radix_bits,
             bootstrap_period,
             pairs_bootstraps,
+            key_sharing: _,
         } = scheduled;
         let mut writer = Writer::default();
         let program = wire::Program {

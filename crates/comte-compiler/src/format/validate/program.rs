@@ -29,6 +29,7 @@ impl Program {
             radix_bits,
             bootstrap_period,
             pairs_bootstraps: _,
+            key_sharing: _,
         } = scheduled;
         let is_its_report = report.log_degree == parameters.log_degree()
             && report.security_bits == parameters.security().bits()
