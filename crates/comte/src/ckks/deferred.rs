@@ -4,7 +4,7 @@
 //! nothing else refers to is merged into it. Factors, and parts that the caller or another result still holds, stay
 //! results of their own, so no work is done twice. They run in one [`Batch`] with the result that needs them.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use comte_math::{Complex, Level};
 
@@ -18,7 +18,7 @@ use crate::Result;
 /// The most calls that wait in one result, which bounds its plan, and the most ciphertexts and plain values that they
 /// keep alive.
 const MAX_CALLS: usize = 512;
-const MAX_OPERANDS: usize = 24;
+pub(super) const MAX_OPERANDS: usize = 24;
 const MAX_VALUES: usize = 1 << 18;
 
 /// The most results in a batch, which are all on the device at once.
@@ -58,9 +58,11 @@ impl Expression {
         }
     }
 
-    /// Whether it can take in an operand that waits as this call.
-    fn merges(&self, part: &Self) -> bool {
-        match (self, part) {
+    /// Whether it, with its result at `level`, can take in an operand that waits.
+    fn merges(&self, level: Level, part: &Deferred) -> bool {
+        match (self, &part.expression) {
+            // A change of level adds an error in proportion to the values, so terms that may cancel are summed first.
+            (Self::Sum { .. }, Self::Sum { .. }) => part.level == level,
             (Self::Sum { .. }, _) => true,
             (Self::Scaled { values, .. }, Self::Rotation { .. }) => values.len() <= LONGEST_DIAGONAL,
             _ => false,
@@ -98,13 +100,18 @@ impl Deferred {
                 values += part.values;
                 operands.extend(&part.operands);
             }
-            if !residues.deferred.as_ref().is_some_and(|part| expression.merges(&part.expression)) {
+            if !residues.deferred.as_ref().is_some_and(|part| expression.merges(level, part)) {
                 operands.push(Arc::as_ptr(&operand.residues).addr());
             }
         }
         operands.sort_unstable();
         operands.dedup();
         Self { runner, expression, level, calls, values, operands }
+    }
+
+    /// The ciphertexts that the call itself was given.
+    pub fn arguments(&self) -> Vec<&Ciphertext> {
+        self.expression.operands()
     }
 
     /// Whether it is within the limits on what waits.
@@ -157,7 +164,7 @@ impl Deferred {
     fn inspect_part<T>(&self, operand: &Ciphertext, inspect: impl FnOnce(&Self) -> T) -> Option<T> {
         let is_private = Arc::strong_count(&operand.residues) == 1;
         let residues = lock(&operand.residues);
-        let merges = |part: &&Self| Arc::ptr_eq(&part.runner, &self.runner) && self.expression.merges(&part.expression);
+        let merges = |part: &&Self| Arc::ptr_eq(&part.runner, &self.runner) && self.expression.merges(self.level, part);
         residues.deferred.as_ref().filter(|part| is_private && merges(part)).map(inspect)
     }
 
@@ -192,26 +199,4 @@ pub(super) fn compute(result: &Arc<Mutex<Residues>>) -> Result<()> {
         }
     }
     batch.map_or(Ok(()), Batch::run)
-}
-
-/// The results that have been deferred on a device, oldest first.
-#[derive(Clone, Default)]
-pub(crate) struct Backlog(Arc<Mutex<Vec<Weak<Mutex<Residues>>>>>);
-
-impl Backlog {
-    pub(super) fn push(&self, result: &Ciphertext) {
-        let mut results = lock(&self.0);
-        if results.len() == results.capacity() {
-            results.retain(|result| result.strong_count() > 0);
-            let alive = results.len();
-            results.reserve(alive);
-        }
-        results.push(Arc::downgrade(&result.residues));
-    }
-
-    /// Starts all that are still alive. The newest go first, since they may take older ones in.
-    pub fn flush(&self) -> Result<()> {
-        let results = std::mem::take(&mut *lock(&self.0));
-        results.iter().rev().filter_map(Weak::upgrade).try_for_each(|result| compute(&result))
-    }
 }

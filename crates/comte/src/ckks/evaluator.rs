@@ -63,7 +63,7 @@ impl Evaluator {
         let may_wait = deferred.may_wait();
         let result = self.result(Residues::deferred(deferred), level, outcome);
         if may_wait {
-            self.device.backlog.push(&result);
+            self.device.backlog.push(&result)?;
         } else {
             result.compute()?;
         }

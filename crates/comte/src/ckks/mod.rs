@@ -24,6 +24,7 @@
 //! ```
 
 mod arithmetic;
+mod backlog;
 mod batch;
 mod bootstrap;
 mod cheddar;
@@ -40,9 +41,9 @@ mod rotation;
 mod runner;
 mod values;
 
+pub(crate) use backlog::Backlog;
 pub use ciphertext::Ciphertext;
 pub use comte_math::Complex;
-pub(crate) use deferred::Backlog;
 pub use evaluator::Evaluator;
 pub use keys::{EvaluationKeys, KeyRequest, PublicKey, SecretKey};
 pub use matrix::Matrix;

@@ -267,6 +267,31 @@ fn a_large_offset_cancels_before_the_level_changes() -> Result<()> {
 }
 
 #[test]
+fn weighted_terms_cancel_before_they_join_a_product() -> Result<()> {
+    let f = Fixture::new(30, [])?;
+    let [a, b] = [1e8, 7e8 - 1.0].map(|value| f.secret.encrypt([value], 0.0..=1e9));
+    let z = f.encrypt(vec![0.5])?;
+    let difference = f.server.subtract(&f.server.multiply_plain(&a?, 7.0)?, &b?)?;
+    let encrypted = f.server.add(&difference, &f.multiply(&z, &z)?.encrypted)?;
+    drop(difference);
+    assert!(f.error(&Known { encrypted, plain: vec![1.25] })? < 1e-5);
+    Ok(())
+}
+
+#[test]
+fn results_start_by_themselves_once_they_keep_many_dropped_operands_alive() -> Result<()> {
+    let f = Fixture::new(40, [])?;
+    let started = || f.counting.runs.lock().unwrap().len();
+    let kept = (0..100).map(|_| f.encrypt(vec![0.5])).collect::<Result<Vec<_>>>()?;
+    let waiting = kept.iter().map(|x| f.add(x, x)).collect::<Result<Vec<_>>>()?;
+    assert_eq!(started(), 0);
+    drop(waiting);
+    let lowered = (0..200).map(|_| f.server.lower(&f.encrypt(vec![0.5])?.encrypted, 0)).collect::<Result<Vec<_>>>()?;
+    assert!(started() >= lowered.len() - 64, "{}", started());
+    Ok(())
+}
+
+#[test]
 fn an_error_comes_from_its_own_call_and_a_result_outlives_its_evaluator() -> Result<()> {
     let f = Fixture::new(40, [2])?;
     let x = f.encrypt(vec![0.5; LENGTH])?;
