@@ -182,6 +182,9 @@ class Server:
 
         Work space grows with their number, and each change of that number prepares the program anew. Give the same
         few each time: four to eight fill a large GPU.
+
+        For many small inputs of one client, a program compiled with `batch=` is several times faster still, since
+        they then share ciphertexts.
         """
         handles = [encrypted(sample) for sample in inputs]
         return [Encrypted._of(result) for result in wait_for("running", lambda _: self._handle.run_many(handles))]

@@ -17,8 +17,6 @@ use crate::{batches, show};
 const CHUNK: usize = 64;
 /// Moves of the progress bar within one encrypted sample.
 const STEPS: usize = 100;
-/// So many samples are worth a word on batches.
-const MANY_SAMPLES: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,8 +40,8 @@ pub fn run(args: &Args) -> Result<()> {
     let loaded = args.model.load(&args.reading)?;
     let samples = input::read(&args.input, &loaded.model.inputs(), &loaded.columns, &args.reading)?.samples;
     let device = (!args.simulate).then(|| args.device.open()).transpose()?;
-    if device.is_some() && loaded.batch.is_none() && samples.len() >= MANY_SAMPLES {
-        show::note("each sample runs alone; with --batch N, several share ciphertexts, which is often far quicker");
+    if device.is_some() && loaded.batch.is_none() {
+        batches::suggest(samples.len());
     }
     let results = evaluate(&loaded, &samples, device.as_ref())?;
     args.output.deliver(&loaded.model.outputs(), &results)

@@ -124,6 +124,8 @@ pub struct Loaded {
     pub max_memory: Option<u64>,
     /// The samples that the program takes at once. `model` is for one, and the samples of `options` are joined.
     pub batch: Option<NonZeroUsize>,
+    /// The model for a whole batch.
+    batched: Option<Model>,
 }
 
 impl ModelArgs {
@@ -146,6 +148,9 @@ impl ModelArgs {
             self.batch.is_none() || !model.inputs().iter().any(Port::is_text),
             "--batch cannot join samples that hold text; leave it out, or use batch= from Python"
         );
+
+        // Before any samples are joined, so that a batch too large for the model is refused.
+        let batched = self.batch.map(|count| model.batched(count.get())).transpose()?;
 
         let mut options = Options::new().clip(self.clip).alarms(!self.no_alarms);
         options = self.with_domains(options, &model.inputs())?;
@@ -173,7 +178,7 @@ impl ModelArgs {
             let joined = self.batch.map(|count| batches::joined(&calibration.samples, count)).transpose()?;
             (options, columns) = (options.samples(joined.unwrap_or(calibration.samples)), calibration.columns);
         }
-        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory, batch: self.batch })
+        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory, batch: self.batch, batched })
     }
 
     /// The columns of several inputs follow one another, as they do in a table.
@@ -219,11 +224,16 @@ fn whole_columns<'a>(samples: impl Iterator<Item = &'a Array>, shape: &[usize]) 
 impl Loaded {
     /// A model that takes its inputs as they are.
     pub fn plain(model: Model, options: Options) -> Self {
-        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None, batch: None }
+        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None, batch: None, batched: None }
     }
 
     pub fn new(model: Model, options: Options, normalisation: Normalisation) -> Self {
         Self { normalisation: Some(normalisation), ..Self::plain(model, options) }
+    }
+
+    /// The same for samples that share ciphertexts. Its calibration samples must already be [joined](batches::joined).
+    pub fn in_batches(self, count: NonZeroUsize) -> Result<Self> {
+        Ok(Self { batch: Some(count), batched: Some(self.model.batched(count.get())?), ..self })
     }
 
     /// Compiles the model to fit the device, if that is known, and shows what it will cost.
@@ -231,9 +241,9 @@ impl Loaded {
         let memory = self.max_memory.or_else(|| device?.free_bytes());
         let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
         let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
-        let batched = self.batch.map(|count| self.model.batched(count.get())).transpose()?;
         let (start, spinner) = (Instant::now(), show::progress("compiling", None));
-        let (program, warnings) = comte::with_warnings(|| batched.as_ref().unwrap_or(&self.model).compile(&options));
+        let (program, warnings) =
+            comte::with_warnings(|| self.batched.as_ref().unwrap_or(&self.model).compile(&options));
         drop(spinner);
         let program = program?;
         show::note(format!("compiled in {}\n{program}", show::seconds(start.elapsed().as_secs_f64())));

@@ -103,7 +103,7 @@ impl Classifier {
         let joined = batch.map(|count| batches::joined(&samples, count)).transpose()?;
         let options = Options::new().samples(joined.unwrap_or(samples)).ring(16).relu(self.relu);
         let options = self.images.target_error.into_iter().fold(options, Options::target_error);
-        Ok((Loaded { batch, ..Loaded::new(model, options, normalisation) }, images))
+        Ok((batch.into_iter().try_fold(Loaded::new(model, options, normalisation), Loaded::in_batches)?, images))
     }
 
     fn simulate(

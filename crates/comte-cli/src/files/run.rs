@@ -8,7 +8,7 @@ use comte::{Encrypted, Program, Resident, Server, Stored};
 
 use super::LimitArgs;
 use crate::device::DeviceArgs;
-use crate::{output, show};
+use crate::{batches, output, show};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,6 +59,9 @@ pub fn run(args: &Args) -> Result<()> {
         server.evaluate(&server.join(&[&own].into_iter().chain(parts).collect::<Vec<_>>())?)
     };
     let (count, start) = (inputs.len(), Instant::now());
+    if !args.in_a_loop && !batches::may_be_batched(&program.client_spec().inputs()) {
+        batches::suggest(count);
+    }
     let inputs = show::progress("evaluating", Some(count)).wrap_iter(inputs);
     if args.in_a_loop {
         // After the first run, whatever is not carried comes from the parts that are kept.

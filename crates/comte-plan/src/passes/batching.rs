@@ -35,8 +35,8 @@ pub(crate) fn run(tasks: Vec<Task>, limbs: &[LimbInfo], share: Option<usize>) ->
             missing[index] += 1;
         }
     }
-    let patient: Vec<bool> = tasks.iter().map(|task| waits(&task.work)).collect();
-    let rank = |index: usize| Reverse((patient[index], index));
+    let may_wait: Vec<bool> = tasks.iter().map(|task| waits(&task.work)).collect();
+    let rank = |index: usize| Reverse((may_wait[index], index));
     let (held, ready): (VecDeque<usize>, VecDeque<usize>) = (0..tasks.len())
         .filter(|&index| missing[index] == 0)
         .partition(|&index| matches!(tasks[index].work, Work::Convert(_)));
@@ -55,7 +55,7 @@ pub(crate) fn run(tasks: Vec<Task>, limbs: &[LimbInfo], share: Option<usize>) ->
         let room = share.map(|share| if 2 * ready_limbs <= 3 * share { usize::MAX } else { share });
         let (mut wave, mut written, mut primes) = (Vec::new(), 0, HashSet::new());
         while let Some(&Reverse((_, index))) = ready.peek()
-            && patient[index] == matrices
+            && may_wait[index] == matrices
         {
             let converts = matches!(tasks[index], Some(Task { work: Work::Convert(_), .. }));
             let prime = writes[index].first().filter(|_| !converts).map(|limb| limbs[limb.0 as usize].prime);

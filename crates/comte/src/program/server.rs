@@ -130,6 +130,9 @@ impl Server {
     ///
     /// Work space grows with their number, and each change of that number prepares the program's plans anew. Pass the
     /// same few each time: four to eight fill a large GPU.
+    ///
+    /// For many small inputs of one client, a program compiled from [`Model::batched`](crate::Model::batched) is several
+    /// times faster still, since they then share ciphertexts.
     pub fn run_many(&self, inputs: &[Encrypted]) -> Result<Vec<Encrypted>> {
         let inputs = inputs.iter().map(|inputs| self.upload(inputs)).collect::<Result<Vec<_>>>()?;
         self.evaluate_many(&inputs)?.iter().map(|outputs| self.download(outputs)).collect()

@@ -11,6 +11,19 @@ const ENCRYPT: &str = "encrypt model.client input.csv --key keys/secret.key -o i
 const RUN: &str = "run model.comte input.ct --keys keys/eval.keys -o output.ct --device cpu";
 
 #[test]
+fn many_samples_that_run_alone_bring_a_word_on_batches() {
+    let place = Place::new();
+    let options = format!("--calibrate {} --divide-by 16 --insecure-ring 8", demo("calibration.npy"));
+    place.succeeds(&format!("compile {} {options} -o model.comte", demo("digits.onnx")));
+    place.succeeds("keygen model.client -o keys");
+    for (samples, is_named) in [(2, false), (32, true)] {
+        let images = format!("{} --limit {samples}", demo("calibration.npy"));
+        place.succeeds(&format!("encrypt model.client {images} --key keys/secret.key -o input.ct"));
+        assert_eq!(place.succeeds(RUN).contains("--batch"), is_named);
+    }
+}
+
+#[test]
 fn a_model_runs_on_a_server_that_is_given_no_secret_key() {
     let (server, client) = (Place::new(), Place::new());
     let options = format!("--calibrate {} --divide-by 16 --insecure-ring 9", demo("calibration.npy"));
