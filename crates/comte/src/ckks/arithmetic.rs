@@ -15,7 +15,8 @@ use crate::{Error, ErrorKind, Result};
 /// The largest plain factor that waits. It can be encoded whatever weights and other values are merged with it.
 const LARGEST_FACTOR: f64 = 1e180;
 
-/// The largest plain term that waits. Those that wait are added up as floats, where a large one would round the others.
+/// The largest plain term that waits. A larger one may cancel most of its operand, which must happen before a change of
+/// level adds an error in proportion to that operand's size.
 const LARGEST_OFFSET: f64 = 1024.0;
 
 impl Evaluator {

@@ -58,11 +58,9 @@ impl Expression {
         }
     }
 
-    /// Whether it, with its result at `level`, can take in an operand that waits.
-    fn merges(&self, level: Level, part: &Deferred) -> bool {
-        match (self, &part.expression) {
-            // A change of level adds an error in proportion to the values, so terms that may cancel are summed first.
-            (Self::Sum { .. }, Self::Sum { .. }) => part.level == level,
+    /// Whether it can take in an operand that waits as this call.
+    fn merges(&self, part: &Self) -> bool {
+        match (self, part) {
             (Self::Sum { .. }, _) => true,
             (Self::Scaled { values, .. }, Self::Rotation { .. }) => values.len() <= LONGEST_DIAGONAL,
             _ => false,
@@ -100,7 +98,7 @@ impl Deferred {
                 values += part.values;
                 operands.extend(&part.operands);
             }
-            if !residues.deferred.as_ref().is_some_and(|part| expression.merges(level, part)) {
+            if !residues.deferred.as_ref().is_some_and(|part| expression.merges(&part.expression)) {
                 operands.push(Arc::as_ptr(&operand.residues).addr());
             }
         }
@@ -164,7 +162,7 @@ impl Deferred {
     fn inspect_part<T>(&self, operand: &Ciphertext, inspect: impl FnOnce(&Self) -> T) -> Option<T> {
         let is_private = Arc::strong_count(&operand.residues) == 1;
         let residues = lock(&operand.residues);
-        let merges = |part: &&Self| Arc::ptr_eq(&part.runner, &self.runner) && self.expression.merges(self.level, part);
+        let merges = |part: &&Self| Arc::ptr_eq(&part.runner, &self.runner) && self.expression.merges(&part.expression);
         residues.deferred.as_ref().filter(|part| is_private && merges(part)).map(inspect)
     }
 

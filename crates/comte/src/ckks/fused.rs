@@ -180,10 +180,13 @@ impl Writer<'_> {
         for (own, products) in products {
             addends.push((1, self.circuit.push(Op::Multiply { products, scaled: vec![], offset: None }, own)));
         }
-        if !last_products.is_empty() || !scaled.is_empty() {
+        let higher = addends.extract_if(.., |term| self.level_of(term.1) > level).collect();
+        let higher = self.sum_by_level(higher);
+        if last_products.is_empty() && scaled.is_empty() {
+            addends.extend(higher);
+        } else {
             // What is still at a higher level shares this rescaling.
-            let higher = addends.extract_if(.., |term| self.level_of(term.1) > level);
-            scaled.extend(higher.map(|(weight, wire)| (Plain::Constant(weight as f64), wire)));
+            scaled.extend(higher.into_iter().map(|(weight, wire)| (Plain::Constant(weight as f64), wire)));
             let op = Op::Multiply { products: last_products, scaled, offset: None };
             addends.push((1, self.circuit.push(op, level + 1)));
         }
@@ -191,6 +194,17 @@ impl Writer<'_> {
             [(1, only)] if offset.is_none() && self.level_of(only) == level => only,
             _ => self.circuit.push(Op::Add { terms: addends, offset }, level),
         }
+    }
+
+    /// One term for each level. Lowering adds an error in proportion to the values, so those that may cancel do so first.
+    fn sum_by_level(&mut self, mut terms: Vec<(i64, Wire)>) -> Vec<(i64, Wire)> {
+        terms.sort_by_key(|term| self.level_of(term.1));
+        let groups: Vec<_> = terms.chunk_by(|a, b| self.level_of(a.1) == self.level_of(b.1)).collect();
+        let sums = groups.into_iter().map(|group| match *group {
+            [only] => only,
+            _ => (1, self.circuit.push(Op::Add { terms: group.to_vec(), offset: None }, self.level_of(group[0].1))),
+        });
+        sums.collect()
     }
 
     fn level_of(&self, wire: Wire) -> Level {

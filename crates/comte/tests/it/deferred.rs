@@ -267,14 +267,16 @@ fn a_large_offset_cancels_before_the_level_changes() -> Result<()> {
 }
 
 #[test]
-fn weighted_terms_cancel_before_they_join_a_product() -> Result<()> {
+fn weighted_terms_cancel_before_the_level_changes() -> Result<()> {
     let f = Fixture::new(30, [])?;
-    let [a, b] = [1e8, 7e8 - 1.0].map(|value| f.secret.encrypt([value], 0.0..=1e9));
+    let a = f.secret.encrypt([1e8], 0.0..=1e9)?;
+    let b = f.secret.encrypt([7e8 - 1.0], 0.0..=1e9)?;
     let z = f.encrypt(vec![0.5])?;
-    let difference = f.server.subtract(&f.server.multiply_plain(&a?, 7.0)?, &b?)?;
-    let encrypted = f.server.add(&difference, &f.multiply(&z, &z)?.encrypted)?;
-    drop(difference);
-    assert!(f.error(&Known { encrypted, plain: vec![1.25] })? < 1e-5);
+    let difference = || f.server.subtract(&f.server.multiply_plain(&a, 7.0)?, &b);
+    let joined = f.server.add(&difference()?, &f.multiply(&z, &z)?.encrypted)?;
+    let lowered = f.server.lower(&difference()?, 2)?;
+    assert!(f.error(&Known { encrypted: joined, plain: vec![1.25] })? < 1e-5);
+    assert!(f.error(&Known { encrypted: lowered, plain: vec![1.0] })? < 1e-5);
     Ok(())
 }
 
