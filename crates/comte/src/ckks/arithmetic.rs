@@ -22,17 +22,17 @@ const LARGEST_OFFSET: f64 = 1024.0;
 impl Evaluator {
     /// `a + b`.
     pub fn add(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
-        self.sum(&[a, b], vec![1, 1], a.level.min(b.level))
+        self.sum(&[a, b], &[1, 1], a.level.min(b.level))
     }
 
     /// `a - b`.
     pub fn subtract(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
-        self.sum(&[a, b], vec![1, -1], a.level.min(b.level))
+        self.sum(&[a, b], &[1, -1], a.level.min(b.level))
     }
 
     /// `-a`.
     pub fn negate(&self, a: &Ciphertext) -> Result<Ciphertext> {
-        self.sum(&[a], vec![-1], a.level)
+        self.sum(&[a], &[-1], a.level)
     }
 
     /// `a + values`.
@@ -67,7 +67,7 @@ impl Evaluator {
             && re.fract() == 0.0
             && re.abs() <= LARGEST_WEIGHT as f64
         {
-            return self.sum(&[a], vec![re as i64], a.level);
+            return self.sum(&[a], &[re as i64], a.level);
         }
         let outcome = Outcome { length, range: a.range * range };
         let operand = self.with_depth(a, 1)?;
@@ -84,19 +84,19 @@ impl Evaluator {
                 format!("level {level} is above the ciphertext's, {}; only a bootstrap goes up", a.level),
             ));
         }
-        self.sum(&[a], vec![1], Level(level))
+        self.sum(&[a], &[1], Level(level))
     }
 
-    fn sum(&self, operands: &[&Ciphertext], weights: Vec<i64>, level: Level) -> Result<Ciphertext> {
+    fn sum(&self, operands: &[&Ciphertext], weights: &[i64], level: Level) -> Result<Ciphertext> {
         let mut outcome = Outcome { length: 1, range: Range::default() };
-        for (operand, &weight) in operands.iter().zip(&weights) {
+        for (operand, &weight) in operands.iter().zip(weights) {
             outcome = Outcome {
                 length: broadcast(outcome.length, operand.length)?,
                 range: outcome.range + operand.range * Range::of(weight as f64),
             };
         }
         self.check_keys(operands)?;
-        let terms = weights.into_iter().zip(operands.iter().copied().cloned()).collect();
+        let terms = weights.iter().copied().zip(operands.iter().copied().cloned()).collect();
         self.defer(Expression::Sum { terms, offset: None }, level, outcome)
     }
 
@@ -107,7 +107,7 @@ impl Evaluator {
             values.check_finite()?;
         }
         let most = self.scheme().slots().count();
-        Ok((broadcast(a.length, values.0.len())?, values.padded(most)?.into(), range))
+        Ok((broadcast(a.length, values.0.len())?, values.padded(most)?, range))
     }
 }
 

@@ -50,12 +50,13 @@ pub(super) enum Expression {
 }
 
 impl Expression {
-    fn operands(&self) -> Vec<&Ciphertext> {
-        match self {
-            Self::Sum { terms, .. } => terms.iter().map(|term| &term.1).collect(),
-            Self::Product(factors) => factors.iter().collect(),
-            Self::Scaled { operand, .. } | Self::Rotation { operand, .. } => vec![operand],
-        }
+    fn operands(&self) -> impl Iterator<Item = &Ciphertext> {
+        let (terms, others): (&[(i64, Ciphertext)], &[Ciphertext]) = match self {
+            Self::Sum { terms, .. } => (terms, &[]),
+            Self::Product(factors) => (&[], factors),
+            Self::Scaled { operand, .. } | Self::Rotation { operand, .. } => (&[], std::slice::from_ref(operand)),
+        };
+        terms.iter().map(|term| &term.1).chain(others)
     }
 
     /// Whether it can take in an operand that waits as this call.
@@ -108,7 +109,7 @@ impl Deferred {
     }
 
     /// The ciphertexts that the call itself was given.
-    pub fn arguments(&self) -> Vec<&Ciphertext> {
+    pub fn arguments(&self) -> impl Iterator<Item = &Ciphertext> {
         self.expression.operands()
     }
 

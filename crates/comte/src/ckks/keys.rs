@@ -267,6 +267,6 @@ fn encrypt(
             format!("value {index} is {}, outside the declared range {declared}; {remedy}", show(values.0[index]));
         return Err(Error::new(ErrorKind::Range, message));
     }
-    let slots = Wiped(values.padded(parameters.slots())?);
+    let slots = Wiped(values.padded::<Vec<_>>(parameters.slots())?);
     Ciphertext::from_host(encrypt(&slots, parameters.0.top())?, values.0.len(), range)
 }

@@ -66,11 +66,13 @@ impl Evaluator {
 
     /// The fewest keyed steps that add up to `steps`, modulo the length, which is a power of two.
     fn route(&self, a: &Ciphertext, steps: i64) -> Option<Vec<i64>> {
-        let keyed = || self.runner.rotations.serving(self.scheme().window(a.level)).map(|key| key.0);
+        let (keys, window) = (&self.runner.rotations, self.scheme().window(a.level));
         let place = |steps: i64| steps as usize & (a.length - 1);
-        if let Some(direct) = keyed().find(|&key| place(key) == place(steps) && place(steps) != 0) {
-            return Some(vec![direct]);
+        let mut direct = keys.0.iter().filter(|key| place(key.0) == place(steps) && place(steps) != 0);
+        if let Some(key) = direct.find(|key| key.1.window().covers(window)) {
+            return Some(vec![key.0]);
         }
+        let keyed = || keys.serving(window).map(|key| key.0);
         let mut seen = vec![false; a.length];
         let mut queue = VecDeque::from([(0, vec![])]);
         while let Some((total, route)) = queue.pop_front() {

@@ -65,9 +65,9 @@ impl Values {
     }
 
     /// The values over a power of two of slots. The padding repeats them, so it stays within their range.
-    pub(crate) fn padded(&self, most: usize) -> Result<Vec<Complex>> {
+    pub(crate) fn padded<C: FromIterator<Complex>>(&self, most: usize) -> Result<C> {
         let padding = slots_for(self.0.len(), most)?.count() - self.0.len();
-        Ok([&self.0[..], &self.0[..padding]].concat())
+        Ok(self.0.iter().chain(&self.0[..padding]).copied().collect())
     }
 }
 
