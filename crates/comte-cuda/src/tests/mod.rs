@@ -77,6 +77,7 @@ on_each_target! {
     diagonals_expanded_from_inputs_match_the_reference,
     no_pass_or_setting_changes_a_residue,
     plans_for_other_cards_match_the_reference,
+    waves_that_a_slower_memory_splits_match_the_reference,
     two_key_sets_alternate_through_one_graph,
     threads_get_the_serial_results,
     running_out_of_memory_leaves_the_device_usable,
@@ -200,6 +201,20 @@ fn plans_for_other_cards_match_the_reference(target: &Target) {
             assert!(launches.iter().all(|launch| launch.shape.shared_bytes as usize + 1024 <= limits.shared_bytes));
         }
     }
+}
+
+fn waves_that_a_slower_memory_splits_match_the_reference(target: &Target) {
+    let mut generator = Generator::new(ring(15, 24), 0);
+    for _ in 0..10 {
+        let input = generator.ciphertext(24);
+        let output = input.map(|limbs| generator.transform(Direction::Forward, &limbs));
+        generator.output(&output);
+    }
+    let case = generator.finish();
+    let launches = |limits| Schedule::new(&case.plan, Passes::default(), limits).launches.len();
+    assert!(launches(Limits::RTX_4090) > launches(Limits::H100));
+    let options = Options { tuning: Some(Tuning::default()), limits: Some(Limits::RTX_4090), ..Options::default() };
+    assert_eq!(case.check(&(target.open)(options)), Ok(()));
 }
 
 fn two_key_sets_alternate_through_one_graph(target: &Target) {
