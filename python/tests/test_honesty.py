@@ -262,3 +262,11 @@ def test_a_calibrated_formula_states_its_error_for_unusual_inputs_too():
 
     program = calibrated(body, np.random.default_rng(0).normal(4, 0.6, (200, 8)), bounds=(1.25, 6.75))
     assert_right(program, body, np.full(8, 1.25), 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [lambda x: np.tanh(np.maximum(120 * x, 120).var(keepdims=True) / 2e4), lambda x: np.sin(x * [0, 1] + [1e6, 0])],
+)
+def test_a_function_of_a_constant_is_right(body):
+    assert_right(compiled(body, 2, (0, 1)), body, [0.3, 1], 1e-3)

@@ -13,15 +13,8 @@ const MANY_SAMPLES: usize = 32;
 /// Names the option, if there are many samples.
 pub fn suggest(samples: usize) {
     if samples >= MANY_SAMPLES {
-        show::note(
-            "each sample runs alone; compiled with --batch 12, say, several share ciphertexts and run far quicker",
-        );
+        show::note("a model compiled with --batch N takes N samples in each run, which is often far quicker");
     }
-}
-
-/// Whether every input has a first axis that could count samples. A compiled model does not record that it was batched.
-pub fn may_be_batched(inputs: &[Port]) -> bool {
-    inputs.iter().all(|input| matches!(input.shape(), [first, _, ..] if *first > 1))
 }
 
 /// The samples, `count` at a time. The first ones fill the last batch.

@@ -40,7 +40,7 @@ pub fn run(args: &Args) -> Result<()> {
     let loaded = args.model.load(&args.reading)?;
     let samples = input::read(&args.input, &loaded.model.inputs(), &loaded.columns, &args.reading)?.samples;
     let device = (!args.simulate).then(|| args.device.open()).transpose()?;
-    if device.is_some() && loaded.batch.is_none() {
+    if device.is_some() && loaded.batch_size().is_none() {
         batches::suggest(samples.len());
     }
     let results = evaluate(&loaded, &samples, device.as_ref())?;
@@ -54,7 +54,7 @@ pub fn evaluate(loaded: &Loaded, samples: &[Vec<Array>], device: Option<&Device>
         Some(device) => encrypted(&program, inputs, unit, device),
         None => simulated(&program, inputs, unit),
     };
-    let results = match loaded.batch {
+    let results = match loaded.batch_size() {
         Some(count) => {
             let results = run(&batches::joined(samples, count)?, "batch")?;
             batches::split(&results, &loaded.model.outputs(), count, samples.len())?

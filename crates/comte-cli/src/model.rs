@@ -122,10 +122,8 @@ pub struct Loaded {
     /// The names of the calibration table's columns.
     pub columns: Vec<String>,
     pub max_memory: Option<u64>,
-    /// The samples that the program takes at once. `model` is for one, and the samples of `options` are joined.
-    pub batch: Option<NonZeroUsize>,
-    /// The model for a whole batch.
-    batched: Option<Model>,
+    /// How many samples the program takes at once, and the model for so many. The samples of `options` are then joined.
+    batch: Option<(NonZeroUsize, Model)>,
 }
 
 impl ModelArgs {
@@ -178,7 +176,14 @@ impl ModelArgs {
             let joined = self.batch.map(|count| batches::joined(&calibration.samples, count)).transpose()?;
             (options, columns) = (options.samples(joined.unwrap_or(calibration.samples)), calibration.columns);
         }
-        Ok(Loaded { model, options, normalisation, columns, max_memory: self.max_memory, batch: self.batch, batched })
+        Ok(Loaded {
+            model,
+            options,
+            normalisation,
+            columns,
+            max_memory: self.max_memory,
+            batch: self.batch.zip(batched),
+        })
     }
 
     /// The columns of several inputs follow one another, as they do in a table.
@@ -224,7 +229,7 @@ fn whole_columns<'a>(samples: impl Iterator<Item = &'a Array>, shape: &[usize]) 
 impl Loaded {
     /// A model that takes its inputs as they are.
     pub fn plain(model: Model, options: Options) -> Self {
-        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None, batch: None, batched: None }
+        Self { model, options, normalisation: None, columns: Vec::new(), max_memory: None, batch: None }
     }
 
     pub fn new(model: Model, options: Options, normalisation: Normalisation) -> Self {
@@ -233,7 +238,12 @@ impl Loaded {
 
     /// The same for samples that share ciphertexts. Its calibration samples must already be [joined](batches::joined).
     pub fn in_batches(self, count: NonZeroUsize) -> Result<Self> {
-        Ok(Self { batch: Some(count), batched: Some(self.model.batched(count.get())?), ..self })
+        Ok(Self { batch: Some((count, self.model.batched(count.get())?)), ..self })
+    }
+
+    /// How many samples share ciphertexts, if any do.
+    pub fn batch_size(&self) -> Option<NonZeroUsize> {
+        self.batch.as_ref().map(|&(count, _)| count)
     }
 
     /// Compiles the model to fit the device, if that is known, and shows what it will cost.
@@ -241,9 +251,9 @@ impl Loaded {
         let memory = self.max_memory.or_else(|| device?.free_bytes());
         let options = memory.into_iter().fold(self.options.clone(), Options::memory_limit);
         let options = self.normalisation.clone().into_iter().fold(options, Options::normalise);
+        let model = self.batch.as_ref().map_or(&self.model, |(_, batched)| batched);
         let (start, spinner) = (Instant::now(), show::progress("compiling", None));
-        let (program, warnings) =
-            comte::with_warnings(|| self.batched.as_ref().unwrap_or(&self.model).compile(&options));
+        let (program, warnings) = comte::with_warnings(|| model.compile(&options));
         drop(spinner);
         let program = program?;
         show::note(format!("compiled in {}\n{program}", show::seconds(start.elapsed().as_secs_f64())));

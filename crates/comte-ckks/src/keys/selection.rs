@@ -10,8 +10,8 @@ use crate::{Parameters, Result};
 
 /// How much slower than its own best key a level may switch, in order to share the key of higher levels.
 const SHARING_TOLERANCE: f64 = 1.1;
-/// The same where that makes the keys smaller and their size matters most. It does without a bootstrap, since making
-/// and sending a key then takes far longer than using it.
+/// The same where that makes the keys smaller and their size matters more than the time. In a program with no bootstrap,
+/// for one, making and sending a key takes far longer than using it.
 const FRUGAL_TOLERANCE: f64 = 1.5;
 /// A switch over so few limbs takes too little of a program's time to deserve a key of its own.
 const FEW_LIMBS: usize = 5;
@@ -93,8 +93,8 @@ fn bands(parameters: &Parameters, uses: &[(KeyKind, Level)], sharing: Sharing) -
             let joined = [&members[..], &[level]].concat();
             let saves = limbs(&joined, &wider) < limbs(members, gadget) + limbs(&[level], &own);
             let is_cheap = wider.window().limbs() <= FEW_LIMBS;
-            let is_frugal = is_cheap || sharing == Sharing::Frugal || parameters.recipe().is_none();
-            let tolerance = if saves && is_frugal { FRUGAL_TOLERANCE } else { SHARING_TOLERANCE };
+            let favours_size = is_cheap || sharing == Sharing::Frugal || parameters.recipe().is_none();
+            let tolerance = if saves && favours_size { FRUGAL_TOLERANCE } else { SHARING_TOLERANCE };
             let work = |member: &Level| {
                 let own = wider.restrict(parameters.window(*member));
                 let auxiliary =

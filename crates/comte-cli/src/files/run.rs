@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
         server.evaluate(&server.join(&[&own].into_iter().chain(parts).collect::<Vec<_>>())?)
     };
     let (count, start) = (inputs.len(), Instant::now());
-    if !args.in_a_loop && !batches::may_be_batched(&program.client_spec().inputs()) {
+    if !args.in_a_loop {
         batches::suggest(count);
     }
     let inputs = show::progress("evaluating", Some(count)).wrap_iter(inputs);

@@ -29,6 +29,11 @@ fn samples_in_batches_keep_their_order_even_if_the_last_batch_is_not_full() {
 }
 
 #[test]
+fn a_batch_beyond_any_memory_is_refused_before_samples_are_joined() {
+    Folder::new().refuse(&format!("compile digits.onnx {DIGITS} --batch 1000000000000 -o digits.comte"), &["elements"]);
+}
+
+#[test]
 fn an_explanation_has_a_row_for_each_layer_whose_shares_add_up() {
     let outcome = Folder::new().succeed(&format!("compile digits.onnx {DIGITS} --explain -o digits.comte"));
     let rows: Vec<&str> = outcome.stdout.lines().filter(|line| line.ends_with('%')).collect();

@@ -14,6 +14,9 @@ use crate::sizes::{MOST_COLUMNS, hull};
 use crate::stage::{Kind, LoweredId, NodeId, Polynomial};
 use crate::striped::Striped;
 
+/// Where an activation's size is looked at. Such a function has one dip at most, and a bootstrap has a margin.
+const PROBES: [f64; 9] = [-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0];
+
 /// A function's node, and its argument's.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
@@ -72,8 +75,8 @@ impl Writer<'_> {
             coefficients.iter_mut().for_each(|coefficient| *coefficient /= scale.at(element));
         }
         // A channel that the samples leave nearly silent has a small scale, but can wake anywhere within its interval.
-        let at_ends = series.iter().flat_map(|series| [-1.0, 1.0].map(|end| chebyshev::evaluate(series, end).abs()));
-        let bound = if self.ranges.is_graded(call.node) { at_ends.fold(1.0, f64::max) } else { 1.0 };
+        let values = series.iter().flat_map(|series| PROBES.map(|x| chebyshev::evaluate(series, x).abs()));
+        let bound = if self.ranges.is_graded(call.node) { values.fold(1.0, f64::max) } else { 1.0 };
         let doublings = usize::from(self.normalises).max(*doublings);
         let polynomial =
             Arc::new(Polynomial { channels: channels.clone(), series, intervals: intervals.clone(), doublings });

@@ -17,7 +17,7 @@ const MOST_TILT: f64 = 4.0;
 
 pub(super) struct Splits<'a> {
     parameters: &'a Parameters,
-    /// Whether every route is split for the fewest keys.
+    /// Whether a route that has a choice is split for the fewest keys.
     is_frugal: bool,
     /// That of the program's layers on rows of tokens, if it has any. They all take the same steps, and so the same keys.
     of_rows: Option<Split>,

@@ -130,7 +130,7 @@ pub(crate) struct Scheduled {
     pub bootstrap_period: usize,
     /// Whether the ciphertexts of a step are bootstrapped two at a time, which takes one more key.
     pub pairs_bootstraps: bool,
-    /// How the keys are chosen. It is not stored, as a program stores the keys that were.
+    /// How the keys are chosen. Only compiling reads it, since a stored program lists its keys.
     pub key_sharing: Sharing,
 }
 

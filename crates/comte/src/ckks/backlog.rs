@@ -1,15 +1,15 @@
 //! All the results that wait on one device, so that they can be started together, and cannot hoard memory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::ciphertext::Residues;
-use super::deferred::{Deferred, MAX_OPERANDS, compute};
+use super::deferred::{Deferred, compute};
 use super::{Ciphertext, lock};
 use crate::Result;
 
-/// The most results that a count looks at for each new operand. Looking at so many takes less time than making one.
-const RESULTS_PER_OPERAND: usize = 1000;
+/// The most computed ciphertexts that may be alive only because results wait.
+const MAX_ABANDONED: usize = 24;
 
 /// The results that have been deferred on a device.
 #[derive(Clone, Default)]
@@ -19,23 +19,20 @@ pub(crate) struct Backlog(Arc<Mutex<Waiting>>);
 struct Waiting {
     /// Oldest first.
     results: Vec<Weak<Mutex<Residues>>>,
-    /// The address of each computed ciphertext that one of them was given since the last count.
-    new_operands: BTreeSet<usize>,
+    /// How many there were after the last review.
+    reviewed: usize,
 }
 
 impl Backlog {
     /// Adds a result, and starts all of them if they keep too many ciphertexts alive.
     pub(super) fn push(&self, result: &Ciphertext) -> Result<()> {
         let mut waiting = lock(&self.0);
-        waiting.push(&result.residues);
-        // A count looks at every result, so it waits until its answer may have changed by much.
-        if waiting.new_operands.len() <= MAX_OPERANDS.max(waiting.results.len() / RESULTS_PER_OPERAND) {
-            return Ok(());
-        }
-        waiting.new_operands.clear();
-        let abandoned = waiting.abandoned_operands();
+        waiting.results.push(Arc::downgrade(&result.residues));
+        // A review looks at every result, so it comes only when their number has doubled.
+        let is_due = waiting.results.len() > 2 * waiting.reviewed.max(MAX_ABANDONED);
+        let hoards = is_due && waiting.review() > MAX_ABANDONED;
         drop(waiting);
-        if abandoned > MAX_OPERANDS { self.flush() } else { Ok(()) }
+        if hoards { self.flush() } else { Ok(()) }
     }
 
     /// Starts all that are still alive. The newest go first, since they may take older ones in.
@@ -46,29 +43,20 @@ impl Backlog {
 }
 
 impl Waiting {
-    fn push(&mut self, result: &Arc<Mutex<Residues>>) {
-        if self.results.len() == self.results.capacity() {
-            self.results.retain(|result| result.strong_count() > 0);
-            self.results.reserve(self.results.len());
-        }
-        self.results.push(Arc::downgrade(result));
-        self.new_operands.extend(computed_operands(&lock(result)).map(|operand| Arc::as_ptr(operand).addr()));
-    }
-
-    /// How many computed ciphertexts are alive only because these results wait.
-    fn abandoned_operands(&self) -> usize {
+    /// Forgets the results that no longer wait. Returns how many computed ciphertexts only the others keep alive.
+    fn review(&mut self) -> usize {
         let mut other_holders = HashMap::new();
-        for result in self.results.iter().filter_map(Weak::upgrade) {
-            for operand in computed_operands(&lock(&result)) {
+        self.results.retain(|result| {
+            let Some(result) = result.upgrade() else { return false };
+            let residues = lock(&result);
+            let operands = residues.deferred.iter().flat_map(Deferred::arguments).map(|operand| &operand.residues);
+            for operand in operands.filter(|operand| lock(operand).deferred.is_none()) {
                 let holders = other_holders.entry(Arc::as_ptr(operand)).or_insert_with(|| Arc::strong_count(operand));
                 *holders = holders.saturating_sub(1);
             }
-        }
+            residues.deferred.is_some()
+        });
+        self.reviewed = self.results.len();
         other_holders.into_values().filter(|&holders| holders == 0).count()
     }
-}
-
-fn computed_operands(result: &Residues) -> impl Iterator<Item = &Arc<Mutex<Residues>>> {
-    let operands = result.deferred.iter().flat_map(Deferred::arguments).map(|operand| &operand.residues);
-    operands.filter(|operand| lock(operand).deferred.is_none())
 }

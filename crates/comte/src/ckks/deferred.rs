@@ -18,7 +18,7 @@ use crate::Result;
 /// The most calls that wait in one result, which bounds its plan, and the most ciphertexts and plain values that they
 /// keep alive.
 const MAX_CALLS: usize = 512;
-pub(super) const MAX_OPERANDS: usize = 24;
+const MAX_OPERANDS: usize = 24;
 const MAX_VALUES: usize = 1 << 18;
 
 /// The most results in a batch, which are all on the device at once.

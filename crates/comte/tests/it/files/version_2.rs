@@ -168,12 +168,13 @@ fn fixtures_give_their_values() -> Result<()> {
 }
 
 #[test]
-fn fixtures_have_every_kind_of_step_map_method_and_layout() {
-    let texts = ["table.comte", "image.comte", "deep.comte", "attention.comte"]
-        .map(|name| format!("{:?}", description(&std::fs::read(root().join("v2").join(name)).unwrap())));
+fn fixtures_have_every_kind_of_step_map_method_layout_alarm_and_finish() {
+    let files = std::fs::read_dir(root().join("v2")).unwrap().map(|entry| std::fs::read(entry.unwrap().path()));
+    let texts: Vec<_> = files.map(|file| format!("{:?}", description(&file.unwrap()))).collect();
     let names = "Linear Multiply Polynomial Mask Bootstrap View Convolution Sum Sparse Elementwise Separable Periodic \
                  Table Tiled Listed Repeat Striped Single Double MatrixProduct Scores Mixtures Skewed Paired \
-                 Rowwise Skewing";
+                 Rowwise Skewing MatrixVector Diagonals Ranges Gaps client_steps Softmax LogSoftmax Pick Order Lookup \
+                 Reshape Tie Votes Decisions Probabilities Root LogSigmoid MasterFromSparse";
     let is_present = |name: &&str| texts.iter().any(|text| text.contains(&format!("{name:?}")));
     assert_eq!(names.split(' ').filter(|name| !is_present(name)).collect::<Vec<_>>(), [""; 0]);
 }
