@@ -162,6 +162,11 @@ impl Transformer {
         let (simulated, mut accepted) = self.simulate(&task, &program)?;
         let simulated_figure = simulated.checked().context("in simulation")?;
         let refused = task.sentences.len() - accepted.len();
+        show::note(format!(
+            "simulated {} sentences, and {refused} were refused; {}",
+            task.sentences.len(),
+            simulated.agreement
+        ));
         accepted.truncate(bench.args.limit.get());
 
         let start = Instant::now();
