@@ -286,7 +286,7 @@ impl<'a> Chooser<'a> {
         }
         let frugal = candidates.par_iter().map(Candidate::frugal).filter(within(MOST_FRUGAL_SLOWDOWN));
         let (small, large): (Vec<_>, Vec<_>) = frugal.partition(|found| found.key_bytes() <= LARGE_KEYS);
-        self.cheapest(if small.is_empty() { large } else { small })
+        least_priced(small, KEY_PRICE.log2()).or_else(|| least_priced(large, 1.0))
     }
 
     fn is_within_budget(&self, candidate: &Candidate) -> bool {
@@ -300,19 +300,16 @@ impl<'a> Chooser<'a> {
         }
         let (within, beyond): (Vec<_>, Vec<_>) =
             candidates.into_par_iter().partition(|found| self.is_within_budget(found));
-        let exponent = if within.is_empty() { 1.0 } else { KEY_PRICE.log2() };
-        let price = |candidate: &Candidate| candidate.seconds() * candidate.key_bytes().max(1.0).powf(exponent);
-        let eligible = if within.is_empty() { beyond } else { within };
-        for candidate in &eligible {
-            let (seconds, key_bytes) = (candidate.seconds(), candidate.key_bytes());
-            tracing::trace!(
-                ring = candidate.parameters.log_degree(),
-                top = candidate.parameters.top().0,
-                seconds,
-                key_bytes,
-                "a chain"
-            );
-        }
-        eligible.into_iter().min_by(|a, b| price(a).total_cmp(&price(b)))
+        least_priced(within, KEY_PRICE.log2()).or_else(|| least_priced(beyond, 1.0))
     }
+}
+
+/// The one with the least product of its time and a power of its keys' size.
+fn least_priced(candidates: Vec<Candidate>, exponent: f64) -> Option<Candidate> {
+    for candidate in &candidates {
+        let (ring, top) = (candidate.parameters.log_degree(), candidate.parameters.top().0);
+        tracing::trace!(ring, top, seconds = candidate.seconds(), key_bytes = candidate.key_bytes(), "a chain");
+    }
+    let price = |candidate: &Candidate| candidate.seconds() * candidate.key_bytes().max(1.0).powf(exponent);
+    candidates.into_iter().min_by(|a, b| price(a).total_cmp(&price(b)))
 }
