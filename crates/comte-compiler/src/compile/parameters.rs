@@ -279,12 +279,13 @@ impl<'a> Chooser<'a> {
             .filter_map(|depth| Candidate::new(&packed, self.parameters(&Request { depth, ..shortest.clone() }).ok()?));
         let candidates: Vec<Candidate> = candidates.collect();
         let fastest = candidates.iter().map(Candidate::seconds).fold(f64::INFINITY, f64::min);
-        let within = |slowdown: f64| move |candidate: &Candidate| candidate.seconds() <= slowdown * fastest;
-        let best = self.cheapest(candidates.iter().cloned().filter(within(MOST_SLOWDOWN)).collect())?;
+        let fast = candidates.iter().filter(|found| found.seconds() <= MOST_SLOWDOWN * fastest);
+        let best = self.cheapest(fast.cloned().collect())?;
         if !best.needs_frugality() {
             return Some(best);
         }
-        let frugal = candidates.par_iter().map(Candidate::frugal).filter(within(MOST_FRUGAL_SLOWDOWN));
+        let frugal = candidates.par_iter().map(Candidate::frugal);
+        let frugal = frugal.filter(|found| found.seconds() <= MOST_FRUGAL_SLOWDOWN * fastest);
         let (small, large): (Vec<_>, Vec<_>) = frugal.partition(|found| found.key_bytes() <= LARGE_KEYS);
         least_priced(small, KEY_PRICE.log2()).or_else(|| least_priced(large, 1.0))
     }
