@@ -31,7 +31,7 @@ const NOISE_PRICE: f64 = 0.1;
 const LARGEST_LOWEST_RESULT: f64 = 32.0;
 pub(crate) const RESULT_ROOM: f64 = 64.0;
 
-/// The factor in time that [`Placement::frugal`] costs a convolutional network, by the cost of its plans.
+/// A rough estimate of the factor in time that [`Placement::frugal`] costs. It slows only the linear steps.
 const FRUGAL_SLOWDOWN: f64 = 1.1;
 
 /// Where the bootstraps go.
